@@ -1,0 +1,81 @@
+# Run through the Makefile, which installs the compiler and the libraries.
+cmake_minimum_required(VERSION 3.29)
+project(keyjoin VERSION 0.1.0 LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+set(CMAKE_UNITY_BUILD ON)
+
+set(DUCKDB_HEADERS "" CACHE PATH "DuckDB's source tree, or at least its include folders")
+list(GET CMAKE_PREFIX_PATH 0 PREFIX)
+
+# GCC's bounds warnings misfire inside std::string.
+add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers -Wno-array-bounds -Wno-stringop-overflow
+                    -Wno-stringop-overread -fno-strict-aliasing)
+add_compile_definitions(DUCKDB_BUILD_LOADABLE_EXTENSION KEYJOIN_VERSION="${PROJECT_VERSION}")
+include_directories(src)
+include_directories(SYSTEM ${PREFIX}/include ${DUCKDB_HEADERS}/src/include ${DUCKDB_HEADERS}/third_party/fmt/include
+                    ${DUCKDB_HEADERS}/third_party/utf8proc/include)
+link_directories(${PREFIX}/lib)
+add_link_options(LINKER:-rpath,${PREFIX}/lib LINKER:--as-needed)
+
+file(GLOB_RECURSE CORE_SOURCES CONFIGURE_DEPENDS src/*.cpp)
+add_library(keyjoin_core OBJECT ${CORE_SOURCES})
+target_link_libraries(keyjoin_core PUBLIC duckdb pq sqlite3 simdjson z pthread)
+target_precompile_headers(keyjoin_core PRIVATE
+	<duckdb.hpp>
+	<duckdb/execution/expression_executor.hpp>
+	<duckdb/execution/physical_plan_generator.hpp>
+	<duckdb/main/extension/extension_loader.hpp>
+	<duckdb/planner/binder.hpp>
+	<duckdb/planner/expression/list.hpp>
+	<duckdb/planner/operator/list.hpp>
+	<nlohmann/json.hpp>
+	<filesystem>
+	<thread>)
+
+# Unity files by folder, so that a new file moves only its neighbours, and a few at a time, so that an edit is quick.
+set_target_properties(keyjoin_core PROPERTIES UNITY_BUILD_MODE GROUP)
+foreach(source IN LISTS CORE_SOURCES)
+	cmake_path(GET source PARENT_PATH folder)
+	cmake_path(RELATIVE_PATH folder)
+	string(MAKE_C_IDENTIFIER ${folder} folder)
+	math(EXPR group "0${files_in_${folder}} / 6")
+	math(EXPR files_in_${folder} "0${files_in_${folder}} + 1")
+	set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder}_${group})
+endforeach()
+
+# A target that holds the whole extension, and shares its precompiled header.
+function(link_keyjoin target)
+	target_link_libraries(${target} PRIVATE keyjoin_core)
+	set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+	target_compile_options(${target} PRIVATE -fPIC)
+	target_precompile_headers(${target} REUSE_FROM keyjoin_core)
+endfunction()
+
+file(GLOB CLI_SOURCES CONFIGURE_DEPENDS cli/*.cpp)
+add_executable(keyjoin ${CLI_SOURCES})
+link_keyjoin(keyjoin)
+set_source_files_properties(cli/arguments.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
+
+add_library(keyjoin_shared MODULE)
+target_link_libraries(keyjoin_shared PRIVATE keyjoin_core)
+add_custom_command(
+	OUTPUT keyjoin.duckdb_extension
+	COMMAND ${PREFIX}/bin/python ${PROJECT_SOURCE_DIR}/scripts/append_extension_footer.py $<TARGET_FILE:keyjoin_shared>
+	        keyjoin.duckdb_extension ${PROJECT_VERSION}
+	DEPENDS keyjoin_shared scripts/append_extension_footer.py)
+add_custom_target(keyjoin_loadable ALL DEPENDS keyjoin.duckdb_extension)
+
+file(GLOB BENCH_PROGRAMS CONFIGURE_DEPENDS bench/programs/*.cpp)
+foreach(source IN LISTS BENCH_PROGRAMS)
+	cmake_path(GET source STEM name)
+	add_executable(${name} ${source})
+	target_link_libraries(${name} PRIVATE pq pthread)
+endforeach()
