@@ -1,0 +1,30 @@
+#include "common/json.hpp"
+
+#include "common/text.hpp"
+
+namespace keyjoin {
+
+string EscapeName(string_view name) {
+	const bool is_utf8 = IsValidUtf8(name);
+	string escaped;
+	for (auto character : name) {
+		const auto byte = static_cast<uint8_t>(character);
+		escaped += character == '%' || (!is_utf8 && byte >= 0x80) ? StringUtil::Format("%%%02X", byte) : string(1, character);
+	}
+	return escaped;
+}
+
+string UnescapeName(const string &escaped) {
+	string name;
+	for (idx_t i = 0; i < escaped.size(); i++) {
+		if (escaped[i] == '%' && i + 2 < escaped.size()) {
+			name += static_cast<char>(std::stoi(escaped.substr(i + 1, 2), nullptr, 16));
+			i += 2;
+		} else {
+			name += escaped[i];
+		}
+	}
+	return name;
+}
+
+} // namespace keyjoin

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "common/duckdb.hpp"
+
+#include <nlohmann/json.hpp>
+
+namespace keyjoin {
+
+//! For small documents: checkpoints, status and progress. Rows are read by formats/json_rows.hpp.
+using Json = nlohmann::json;
+
+//! JSON holds only UTF-8, and a file's name is any bytes. So `%`, and any name that is not UTF-8, are %-escaped.
+string EscapeName(string_view name);
+string UnescapeName(const string &escaped);
+
+} // namespace keyjoin

@@ -1,0 +1,43 @@
+#include "common/missed_keys.hpp"
+
+#include "common/text.hpp"
+#include "duckdb/main/config.hpp"
+#include "duckdb/main/extension/extension_loader.hpp"
+
+namespace keyjoin {
+
+void MissedKeys::RegisterSetting(ExtensionLoader &loader) {
+	DBConfig::GetConfig(loader.GetDatabaseInstance())
+	    .AddExtensionOption(SETTING, "How many recently missed keys to show for each lookup table", LogicalType::UTINYINT,
+	                        Value::UTINYINT(0));
+}
+
+shared_ptr<MissedKeys> MissedKeys::Of(ClientContext &context) {
+	return context.registered_state->GetOrCreate<MissedKeys>("keyjoin.missed_keys");
+}
+
+idx_t MissedKeys::Wanted(ClientContext &context) {
+	Value wanted;
+	return context.TryGetCurrentSetting(SETTING, wanted) && !wanted.IsNull() ? wanted.GetValue<idx_t>() : 0;
+}
+
+void MissedKeys::Add(const string &table, string key, idx_t wanted) {
+	const lock_guard<mutex> guard(lock);
+	auto &keys = recent[table];
+	std::erase(keys, key);
+	keys.push_back(std::move(key));
+	while (keys.size() > wanted) {
+		keys.pop_front();
+	}
+}
+
+MissedKeys::ByTable MissedKeys::Recent() const {
+	const lock_guard<mutex> guard(lock);
+	return recent;
+}
+
+string MissedKeys::Describe(const ByTable &keys) {
+	return JoinWith(keys, "; ", [](auto &table) { return table.first + ": " + JoinWith(table.second, ", ", std::identity()); });
+}
+
+} // namespace keyjoin

@@ -1,0 +1,81 @@
+#include "common/redact.hpp"
+
+#include <array>
+#include <set>
+
+namespace keyjoin {
+
+static constexpr string_view MASK = "***";
+
+namespace {
+struct KnownSecrets {
+	mutex lock;
+	//! Descending, so that a secret is hidden before one that is its prefix.
+	std::set<string, std::greater<>> texts;
+};
+} // namespace
+
+static KnownSecrets &Known() {
+	static KnownSecrets known;
+	return known;
+}
+
+void RememberSecret(string_view secret) {
+	// Hiding a very short text would garble messages, and reveal the text by doing so.
+	static constexpr idx_t MIN_BYTES = 4;
+	if (secret.size() >= MIN_BYTES) {
+		const lock_guard<mutex> guard(Known().lock);
+		Known().texts.emplace(secret);
+	}
+}
+
+static void HideKnownSecrets(string &text) {
+	const lock_guard<mutex> guard(Known().lock);
+	for (auto &secret : Known().texts) {
+		for (auto start = text.find(secret); start != string::npos; start = text.find(secret, start + 1)) {
+			const auto end = start + secret.size();
+			const bool inside_word = (start > 0 && StringUtil::CharacterIsAlphaNumeric(text[start - 1])) ||
+			                         (end < text.size() && StringUtil::CharacterIsAlphaNumeric(text[end]));
+			if (!inside_word) {
+				text.replace(start, secret.size(), MASK);
+			}
+		}
+	}
+}
+
+// People leave `@` and `/` unescaped in passwords, so the password runs to the URL's last `@`.
+static void HideUrlPasswords(string &text) {
+	for (auto scheme = text.find("://"); scheme != string::npos; scheme = text.find("://", scheme + 1)) {
+		const auto start = scheme + 3;
+		const auto url = string_view(text).substr(start, text.find_first_of(" \t\n", start) - start);
+		const auto colon = url.find_first_of(":/");
+		const auto at = url.rfind('@');
+		if (at != string::npos && colon < at && url[colon] == ':') {
+			text.replace(start + colon + 1, at - colon - 1, MASK);
+		}
+	}
+}
+
+static void HideSettings(string &text) {
+	static constexpr std::array<string_view, 6> NAMES {"password=", "passwd=", "secret=",
+	                                                   "token=",    "api_key=", "apikey="};
+	for (auto name : NAMES) {
+		for (auto found = StringUtil::Lower(text).find(name); found != string::npos;
+		     found = StringUtil::Lower(text).find(name, found + 1)) {
+			const auto start = found + name.size();
+			const auto value = text.find_first_not_of('\'', start);
+			const auto end = text.find_first_of(value == start ? " &\n'\"" : "'", value);
+			text.replace(start, end - start, MASK);
+		}
+	}
+}
+
+string Redact(string_view text) {
+	string result(text);
+	HideKnownSecrets(result);
+	HideUrlPasswords(result);
+	HideSettings(result);
+	return result;
+}
+
+} // namespace keyjoin

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "common/duckdb.hpp"
+
+namespace keyjoin {
+
+//! Hides passwords in URLs and `password=…` settings, and every text given to `RememberSecret`.
+string Redact(string_view text);
+
+//! From now on, in the whole process, `Redact` hides this text wherever it stands as a word.
+void RememberSecret(string_view secret);
+
+} // namespace keyjoin

@@ -1,0 +1,70 @@
+#include "lookup/key_window.hpp"
+
+namespace keyjoin {
+
+// Together these hold a window's keys to about 40 MB.
+static constexpr idx_t MAX_WINDOW_ROWS = idx_t {2} << 20;
+static constexpr idx_t MAX_WINDOW_KEYS = idx_t {256} << 10;
+static constexpr idx_t MAX_WINDOW_KEY_BYTES = idx_t {8} << 20;
+
+KeyWindowReader::KeyWindowReader(ClientContext &context, const JoinPlan &plan, const ColumnDataCollection &input)
+    : plan(plan), input(input), max_rows(std::clamp<idx_t>(plan.rows_wanted.value_or(MAX_WINDOW_ROWS), 1, MAX_WINDOW_ROWS)),
+      input_condition(context, plan.input_condition), key_values(context, plan.keys, &JoinKey::input_value),
+      parameter_values(context, plan.parameters), can_match(context, plan.can_match),
+      needs_scan(context, plan.needs_scan, false) {
+	input.InitializeScan(scan);
+	chunk.Initialize(context, input.Types());
+}
+
+unique_ptr<KeyWindow> KeyWindowReader::Next() {
+	auto window = make_uniq<KeyWindow>();
+	while (window->row_keys.size() < max_rows && window->keys.Count() < MAX_WINDOW_KEYS &&
+	       window->keys.TotalBytes() < MAX_WINDOW_KEY_BYTES && (row < chunk.size() || LoadChunk())) {
+		window->row_keys.push_back(looked_up[row] ? AddKey(*window) : NO_KEY);
+		row++;
+	}
+	// Under a LIMIT the windows start small. Doubling keeps both the waste and the number of round trips low.
+	max_rows = std::min(max_rows * 2, MAX_WINDOW_ROWS);
+	return window->row_keys.empty() ? nullptr : std::move(window);
+}
+
+bool KeyWindowReader::LoadChunk() {
+	chunk.Reset();
+	input.Scan(scan, chunk);
+	row = 0;
+	if (chunk.size() == 0) {
+		return false;
+	}
+	auto &keys = key_values.Evaluate(chunk);
+	key_encoder = make_uniq<RowEncoder>(keys, RowEncoder::CANONICAL);
+	parameter_encoder = make_uniq<RowEncoder>(parameter_values.Evaluate(keys), RowEncoder::CANONICAL);
+	scanned_for = needs_scan.Test(keys);
+	looked_up = input_condition.Test(chunk) & (scanned_for | can_match.Test(keys));
+	for (idx_t key = 0; key < plan.keys.size(); key++) {
+		for (idx_t i = 0; !plan.keys[key].null_matches && i < chunk.size(); i++) {
+			if (key_encoder->IsNull(key, i)) {
+				looked_up.reset(i);
+			}
+		}
+	}
+	return true;
+}
+
+KeyId KeyWindowReader::AddKey(KeyWindow &window) {
+	encoded_key.Clear();
+	key_encoder->Encode(row, encoded_key);
+	const auto id = window.keys.Insert(encoded_key.Bytes());
+	if (id < window.groups.size()) {
+		return id;
+	}
+	KeyGroup group = 0;
+	for (idx_t i = 0; i < plan.parameters.size(); i++) {
+		group |= parameter_encoder->IsNull(i, row) ? KeyGroup {1} << i : 0;
+	}
+	window.groups.push_back(scanned_for[row] ? FULL_SCAN_GROUP : group);
+	parameter_encoder->Encode(row, window.parameters.Open());
+	window.parameters.Finish();
+	return id;
+}
+
+} // namespace keyjoin

@@ -1,0 +1,73 @@
+#pragma once
+
+#include "common/duckdb.hpp"
+
+#include <list>
+
+namespace keyjoin {
+
+//! Complete answers by key, for one join shape, within a time to live and a byte bound.
+//!
+//! A new entry is on probation, and is protected once it is asked for again. Eviction takes from probation while
+//! that holds more than a fifth of the bytes, so a run of keys that come once cannot push out the popular ones.
+class LookupCache {
+public:
+	struct Answer {
+		//! 0 is a miss.
+		uint32_t row_count;
+		//! Encoded rows.
+		string_view rows;
+	};
+
+	LookupCache(Duration ttl, idx_t max_bytes);
+
+	//! Every other call needs this lock, and an `Answer` is valid while it is held. A window's keys share one locking.
+	[[nodiscard]] unique_lock<mutex> Lock();
+
+	optional<Answer> Find(string_view key, Clock::time_point now);
+	//! `asked_at` is when the request was sent, as the store may have changed since. Replaces an older answer.
+	void Insert(string_view key, Answer answer, Clock::time_point asked_at);
+
+	//! A larger answer would push out too many others, and is not kept.
+	idx_t MaxAnswerBytes() const {
+		return max_bytes / 8;
+	}
+	idx_t Bytes() const {
+		return probation.bytes + protection.bytes;
+	}
+
+private:
+	struct Entry {
+		//! The key, then the rows.
+		string bytes;
+		uint32_t key_size;
+		uint32_t row_count;
+		Clock::time_point expires_at;
+		bool is_protected = false;
+		bool was_asked_for = false;
+
+		string_view Key() const {
+			return string_view(bytes).substr(0, key_size);
+		}
+		idx_t Cost() const;
+	};
+	struct Queue {
+		//! Oldest first.
+		std::list<Entry> entries;
+		idx_t bytes = 0;
+	};
+	using Position = std::list<Entry>::iterator;
+
+	Queue &QueueOf(const Entry &entry);
+	void Erase(Position entry);
+	void EvictOrPromoteOldest(Clock::time_point now);
+
+	const Duration ttl;
+	const idx_t max_bytes;
+	mutex lock;
+	Queue probation;
+	Queue protection;
+	std::unordered_map<string_view, Position> index;
+};
+
+} // namespace keyjoin

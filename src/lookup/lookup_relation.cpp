@@ -1,0 +1,114 @@
+#include "lookup/lookup_relation.hpp"
+
+#include "common/error.hpp"
+#include "common/table_functions.hpp"
+#include "common/text.hpp"
+#include "duckdb/planner/expression/bound_columnref_expression.hpp"
+#include "duckdb/planner/operator/logical_get.hpp"
+#include "lookup/batch_read.hpp"
+#include "lookup/column_filters.hpp"
+
+namespace keyjoin {
+
+LookupRelation::LookupRelation(shared_ptr<LookupTable> table, const LookupOptions &options)
+    : table(std::move(table)), options(options) {
+}
+
+optional_ptr<LookupRelation> LookupRelation::Of(const LogicalOperator &op) {
+	return op.type == LogicalOperatorType::LOGICAL_GET
+	           ? dynamic_cast<LookupRelation *>(op.Cast<LogicalGet>().bind_data.get())
+	           : nullptr;
+}
+
+unique_ptr<FunctionData> LookupRelation::Copy() const {
+	return make_uniq<LookupRelation>(*this);
+}
+
+bool LookupRelation::Equals(const FunctionData &other) const {
+	return this == &other;
+}
+
+static void OfferFilters(ClientContext &, LogicalGet &get, FunctionData *bind_data,
+                         vector<unique_ptr<Expression>> &conditions) {
+	const auto resolve = [&](const Expression &expression) -> optional<idx_t> {
+		if (expression.GetExpressionClass() != ExpressionClass::BOUND_COLUMN_REF) {
+			return std::nullopt;
+		}
+		return get.GetColumnIds()[expression.Cast<BoundColumnRefExpression>().binding.column_index].GetPrimaryIndex();
+	};
+	auto &filters = bind_data->Cast<LookupRelation>().filters;
+	filters.clear();
+	for (auto &condition : conditions) {
+		if (auto filter = AsColumnFilter(*condition, resolve)) {
+			filters.push_back(*filter);
+		}
+	}
+}
+
+namespace {
+struct BatchReadState : GlobalTableFunctionState {
+	unique_ptr<BatchRead> read;
+	vector<column_t> output_columns;
+	unique_ptr<DataChunk> page;
+};
+} // namespace
+
+static unique_ptr<GlobalTableFunctionState> StartBatchRead(ClientContext &context, TableFunctionInitInput &input) {
+	auto &relation = input.bind_data->Cast<LookupRelation>();
+	if (relation.IsLookedUp()) {
+		throw NamedError("UNSUPPORTED_FEATURE.TABLE_OPERATION", {relation.table->name});
+	}
+	LookupOffer offer {.predicates = {}, .columns = {}, .filters = relation.filters};
+	auto state = make_uniq<BatchReadState>();
+	for (auto column : input.column_ids) {
+		state->output_columns.push_back(offer.Need(column));
+	}
+	for (auto &filter : offer.filters) {
+		offer.Need(filter.column);
+	}
+	state->read = make_uniq<BatchRead>(context, relation.table, relation.options, offer);
+	return state;
+}
+
+static void ReadPage(ClientContext &, TableFunctionInput &input, DataChunk &output) {
+	auto &state = input.global_state->Cast<BatchReadState>();
+	state.page = state.read->NextPage();
+	if (state.page) {
+		output.ReferenceColumns(*state.page, state.output_columns);
+	}
+}
+
+static InsertionOrderPreservingMap<string> DescribeRelation(TableFunctionToStringInput &input) {
+	auto &relation = input.bind_data->Cast<LookupRelation>();
+	InsertionOrderPreservingMap<string> params;
+	params["Table"] = relation.table->name;
+	if (!relation.filters.empty()) {
+		params["Store filters"] =
+		    JoinWith(relation.filters, "\n", [&](auto &filter) { return DescribeFilter(*relation.table, filter); });
+	}
+	return params;
+}
+
+TableFunction LookupRelationFunction(const string &name) {
+	TableFunction function(name, {}, ReadPage, nullptr, StartBatchRead);
+	function.projection_pushdown = true;
+	function.pushdown_complex_filter = OfferFilters;
+	function.to_string = DescribeRelation;
+	function.get_bind_info = [](const optional_ptr<FunctionData> bind_data) {
+		auto entry = bind_data->Cast<LookupRelation>().catalog_entry;
+		return entry ? BindInfo(*entry) : BindInfo(ScanType::EXTERNAL);
+	};
+	ForbidPlanCopies(function);
+	return function;
+}
+
+unique_ptr<FunctionData> BindLookupRelation(shared_ptr<LookupTable> table, const LookupOptions &options,
+                                            vector<LogicalType> &types, vector<string> &names) {
+	for (auto &column : table->columns) {
+		names.push_back(column.name);
+		types.push_back(column.type);
+	}
+	return make_uniq<LookupRelation>(std::move(table), options);
+}
+
+} // namespace keyjoin

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "duckdb/function/table_function.hpp"
+#include "lookup/connector.hpp"
+
+namespace keyjoin {
+
+//! A lookup table in a query: the bind data of its LogicalGet. The planner turns a join to it into a lookup join.
+struct LookupRelation : FunctionData {
+	LookupRelation(shared_ptr<LookupTable> table, const LookupOptions &options);
+
+	//! Null for any other operator.
+	static optional_ptr<LookupRelation> Of(const LogicalOperator &op);
+
+	//! Whether a join to it must be a lookup join.
+	bool IsLookedUp() const {
+		return !allows_batch_read || is_hinted;
+	}
+
+	unique_ptr<FunctionData> Copy() const override;
+	bool Equals(const FunctionData &other) const override;
+
+	shared_ptr<LookupTable> table;
+	LookupOptions options;
+	bool allows_batch_read = false;
+	//! An EXTERNAL_LOOKUP hint names it.
+	bool is_hinted = false;
+	//! Offered to the store in a batch read. DuckDB still applies them all.
+	vector<ColumnFilter> filters;
+	optional_ptr<TableCatalogEntry> catalog_entry;
+};
+
+//! The table function behind a LookupRelation. It runs only for a batch read, which streams the whole table.
+TableFunction LookupRelationFunction(const string &name);
+
+//! For a connector's table function: declares the table's columns, and makes it a lookup-only relation.
+unique_ptr<FunctionData> BindLookupRelation(shared_ptr<LookupTable> table, const LookupOptions &options,
+                                            vector<LogicalType> &types, vector<string> &names);
+
+} // namespace keyjoin

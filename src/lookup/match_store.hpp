@@ -1,0 +1,91 @@
+#pragma once
+
+#include "common/local_files.hpp"
+#include "lookup/key_table.hpp"
+
+namespace keyjoin {
+
+//! The fetched rows of one window, by key. They lie in memory up to a budget, and in a temporary file beyond it.
+//!
+//! A run is some rows of one key, behind a header that points to the key's previous run. So memory holds one address
+//! per key, however many rows there are. Threads may write together, as long as each key has one writer.
+class MatchStore {
+public:
+	MatchStore(ClientContext &context, idx_t key_count, idx_t memory_budget_bytes);
+
+	//! Collects runs, and stores them in one piece.
+	class Writer {
+	public:
+		explicit Writer(MatchStore &store);
+		//! At most one run per key between two flushes.
+		void AddRun(KeyId key, uint32_t row_count, string_view rows);
+		void Flush();
+		idx_t PendingBytes() const {
+			return block.Size();
+		}
+
+	private:
+		MatchStore &store;
+		ByteBuffer block;
+		unsafe_vector<pair<KeyId, idx_t>> run_offsets;
+	};
+
+	//! Reads the rows of one key at a time, in the order in which they arrived.
+	class Cursor {
+	public:
+		void Open(const MatchStore &store, KeyId key);
+		void Close();
+		bool HasRows() const {
+			return rows_left > 0;
+		}
+		void DecodeNext(DataChunk &target, idx_t row);
+		//! Appends all remaining rows and returns their number, or nothing if `target` would exceed `max_bytes`.
+		optional<uint32_t> CopyRest(ByteBuffer &target, idx_t max_bytes);
+
+	private:
+		void LoadNextRun();
+
+		const MatchStore *store = nullptr;
+		//! The last one is read next.
+		unsafe_vector<uint64_t> unread_runs;
+		string_view rows;
+		uint32_t rows_left = 0;
+		string spilled_rows;
+	};
+
+	bool HasRows(KeyId key) const {
+		return last_runs[key] != NO_RUN;
+	}
+	//! Forgets the key's rows, as after a failed attempt.
+	void Forget(KeyId key) {
+		last_runs[key] = NO_RUN;
+	}
+	void Prefetch(KeyId key) const;
+	idx_t SpilledBytes() const {
+		return spilled_bytes;
+	}
+
+private:
+	//! An address is a pointer, or a file offset with this bit.
+	static constexpr uint64_t SPILLED = uint64_t {1} << 63;
+	static constexpr uint64_t NO_RUN = 0;
+	struct RunHeader {
+		uint64_t previous_run;
+		uint32_t row_count;
+		uint32_t byte_count;
+	};
+
+	uint64_t StoreBlock(string_view block);
+	RunHeader HeaderAt(uint64_t address) const;
+	string_view BytesAt(uint64_t address, idx_t count, string &spill_buffer) const;
+
+	ClientContext &context;
+	unsafe_vector<uint64_t> last_runs;
+	mutex lock;
+	idx_t memory_left_bytes;
+	vector<AllocatedData> blocks;
+	unique_ptr<LocalFile> spill_file;
+	idx_t spilled_bytes = 0;
+};
+
+} // namespace keyjoin

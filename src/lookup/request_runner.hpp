@@ -1,0 +1,52 @@
+#pragma once
+
+#include "lookup/key_window.hpp"
+#include "lookup/match_store.hpp"
+
+namespace keyjoin {
+
+//! Keys of one group that go to the store together.
+using KeyRequest = std::span<const KeyId>;
+
+//! Sends requests, one after another, and files each row of a reply under the key that it matches.
+//! The match is decided here, by DuckDB's equality, so the store's collations and casts cannot change a result.
+class RequestRunner {
+public:
+	RequestRunner(ClientContext &context, const JoinPlan &plan, const KeyWindow &window, MatchStore &matches,
+	              Metrics &metrics, const Cancellation &cancellation);
+
+	//! On return, `matches` holds all the rows of the request's keys.
+	void Run(KeyRequest request);
+
+private:
+	struct Match {
+		KeyId key;
+		uint32_t row;
+		auto operator<=>(const Match &) const = default;
+	};
+	//! Ends a reply whose remaining rows cannot change the result.
+	struct EveryKeyFound : std::exception {};
+
+	void DecodeParameters(KeyRequest request, DataChunk &parameters) const;
+	void FindMatches(DataChunk &page);
+	void StoreMatches(DataChunk &page);
+
+	ClientContext &context;
+	const JoinPlan &plan;
+	const KeyWindow &window;
+	MatchStore &matches;
+	Metrics &metrics;
+	const Cancellation &cancellation;
+
+	Evaluator stored_keys;
+	Condition stored_condition;
+	MatchStore::Writer writer;
+	//! By key: whether the current request asks for it. A lenient store also returns rows of other requests' keys.
+	std::vector<bool> is_requested;
+	idx_t keys_found = 0;
+	unsafe_vector<Match> page_matches;
+	DataChunk kept;
+	ByteBuffer buffer;
+};
+
+} // namespace keyjoin

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "duckdb/parallel/interrupt.hpp"
+#include "lookup/lookup_cache.hpp"
+#include "lookup/request_runner.hpp"
+
+#include <thread>
+
+namespace keyjoin {
+
+//! Finds the rows of one window's keys, in the cache and then in the store, on threads of its own.
+//! Destruction cancels the requests and waits for them to end.
+class WindowFetch {
+public:
+	WindowFetch(ClientContext &context, const JoinPlan &plan, unique_ptr<KeyWindow> window, Metrics &metrics);
+	WindowFetch(const WindowFetch &) = delete;
+	~WindowFetch();
+
+	//! True once every key has its answer. Until then, it arranges for `waiter` to be woken. Throws the failure.
+	bool IsComplete(const InterruptState &waiter);
+
+	// Only once complete.
+	const KeyWindow &Window() const {
+		return *window;
+	}
+	const MatchStore &Matches() const {
+		return matches;
+	}
+
+private:
+	using KeyIds = unsafe_vector<KeyId>;
+
+	void Coordinate();
+	KeyIds AnswerFromCache();
+	void FetchWithRetriesOnMiss(KeyIds keys);
+	vector<KeyRequest> CutIntoRequests(KeyIds &keys) const;
+	void RunRequests(const vector<KeyRequest> &requests);
+	void Remember(const KeyIds &keys, Clock::time_point asked_at);
+	void NoteMissedKeys() const;
+	void RecordFailure();
+
+	ClientContext &context;
+	const JoinPlan &plan;
+	const unique_ptr<KeyWindow> window;
+	Metrics &metrics;
+	const shared_ptr<LookupCache> cache;
+	MatchStore matches;
+	Cancellation cancellation;
+
+	mutex lock;
+	bool has_ended = false;
+	std::exception_ptr failure;
+	optional<InterruptState> waiting_task;
+	std::thread coordinator;
+};
+
+} // namespace keyjoin
