@@ -1,0 +1,58 @@
+#include "planner/hints/hint_parser.hpp"
+
+#include "common/error.hpp"
+#include "common/token_reader.hpp"
+
+namespace keyjoin {
+
+static TokenReader HintReader(const string &text) {
+	return {text, [&text](const string &expected, const string &found) {
+		        throw NamedError("INVALID_HINT.SYNTAX", {Excerpt(Trimmed(text)), expected, found});
+	        }};
+}
+
+static vector<string> ReadDottedName(TokenReader &tokens) {
+	vector<string> parts;
+	do {
+		parts.push_back(tokens.ExpectName("a relation's name"));
+	} while (tokens.Accept("."));
+	return parts;
+}
+
+static vector<HintParameter> ReadParameters(TokenReader &tokens) {
+	vector<HintParameter> parameters;
+	if (!tokens.Accept("(") || tokens.Accept(")")) {
+		return parameters;
+	}
+	do {
+		auto text = tokens.AcceptString();
+		parameters.push_back({text ? vector<string> {*text} : ReadDottedName(tokens), text.has_value()});
+	} while (tokens.Accept(","));
+	tokens.Expect(")");
+	return parameters;
+}
+
+vector<Hint> ParseHints(const string &text) {
+	auto tokens = HintReader(text);
+	vector<Hint> hints;
+	while (!tokens.AtEnd()) {
+		auto name = StringUtil::Upper(tokens.ExpectName("a hint's name"));
+		hints.push_back({std::move(name), ReadParameters(tokens)});
+		tokens.Accept(",");
+	}
+	return hints;
+}
+
+vector<string> RelationName(const HintParameter &parameter) {
+	if (!parameter.is_string) {
+		return parameter.parts;
+	}
+	auto tokens = HintReader(parameter.parts[0]);
+	auto parts = ReadDottedName(tokens);
+	if (!tokens.AtEnd()) {
+		tokens.Fail("a relation's name, or an option as 'name=value'");
+	}
+	return parts;
+}
+
+} // namespace keyjoin

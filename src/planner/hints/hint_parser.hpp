@@ -1,0 +1,25 @@
+#pragma once
+
+#include "common/duckdb.hpp"
+
+namespace keyjoin {
+
+struct HintParameter {
+	//! The parts of a dotted name, or the one text of a string.
+	vector<string> parts;
+	bool is_string = false;
+};
+
+struct Hint {
+	//! In capitals.
+	string name;
+	vector<HintParameter> parameters;
+};
+
+//! Reads the inside of a hint comment: `NAME`, or `NAME(parameter, …)`, any number of times. Throws INVALID_HINT.
+vector<Hint> ParseHints(const string &text);
+
+//! The name that a parameter gives, whether it is written bare or in a string.
+vector<string> RelationName(const HintParameter &parameter);
+
+} // namespace keyjoin

@@ -1,0 +1,234 @@
+#include "planner/lookup/resolve_lookup_joins.hpp"
+
+#include "common/error.hpp"
+#include "common/options.hpp"
+#include "duckdb/planner/binder.hpp"
+#include "planner/lookup/lookup_join_builder.hpp"
+
+namespace keyjoin {
+
+static bool IsLookedUpTable(LogicalOperator &op) {
+	auto relation = LookupRelation::Of(op);
+	return relation && relation->IsLookedUp();
+}
+
+static bool MustStayInPlace(const Expression &condition) {
+	return condition.IsVolatile() || IsCorrelated(condition);
+}
+
+static bool IsPlainInnerJoin(const LogicalOperator &op) {
+	return (op.type == LogicalOperatorType::LOGICAL_CROSS_PRODUCT || op.type == LogicalOperatorType::LOGICAL_ANY_JOIN ||
+	        op.type == LogicalOperatorType::LOGICAL_COMPARISON_JOIN) &&
+	       JoinTypeOf(op) == JoinType::INNER;
+}
+
+//! Whether a filter on the first child's columns gives the same rows below `op` as above it.
+static bool PassesFiltersToFirstChild(const LogicalOperator &op) {
+	if (IsJoin(op)) {
+		return op.type != LogicalOperatorType::LOGICAL_POSITIONAL_JOIN && !IsRightOuterJoin(JoinTypeOf(op));
+	}
+	return op.type == LogicalOperatorType::LOGICAL_UNNEST || op.type == LogicalOperatorType::LOGICAL_ORDER_BY;
+}
+
+static Expressions TakeThoseOn(Expressions &conditions, const TableSet &tables) {
+	return TakeIf(conditions, [&](auto &condition) { return UsesOnly(condition, tables); });
+}
+
+static void RejectLookupTableOnLeft(LogicalOperator &left) {
+	if (auto relation = LookedUpRelation(left)) {
+		throw NamedError("EXTERNAL_LOOKUP_JOIN_UNSUPPORTED.LOOKUP_TABLE_ON_LEFT", {relation->table->name});
+	}
+}
+
+namespace {
+class Resolver {
+public:
+	Resolver(Binder &binder, LogicalOperator &plan, const vector<RelationHint> &hints)
+	    : streams(plan), builder(binder, streams, hints) {
+	}
+
+	//! A plan that gives the rows of `op` for which `filters` hold. None of them `MustStayInPlace`.
+	PlanPtr Resolve(PlanPtr op, Expressions filters) {
+		if (!AnyOperator(*op, IsLookedUpTable)) {
+			return Filtered(std::move(op), std::move(filters));
+		}
+		if (op->type == LogicalOperatorType::LOGICAL_FILTER) {
+			return ResolveFilter(std::move(op), std::move(filters));
+		}
+		if (op->type == LogicalOperatorType::LOGICAL_PROJECTION) {
+			return ResolveProjection(std::move(op), std::move(filters));
+		}
+		if (IsPlainInnerJoin(*op)) {
+			return ResolveInnerJoins(std::move(op), std::move(filters));
+		}
+		return ResolveOther(std::move(op), std::move(filters));
+	}
+
+private:
+	PlanPtr ResolveFilter(PlanPtr filter, Expressions filters) {
+		Expressions all;
+		AddConjuncts(all, std::move(filter->expressions));
+		auto staying = TakeIf(all, MustStayInPlace);
+		AddConjuncts(all, std::move(filters));
+		return Filtered(Resolve(std::move(filter->children[0]), std::move(all)), std::move(staying));
+	}
+
+	PlanPtr ResolveProjection(PlanPtr projection, Expressions filters) {
+		Expressions below;
+		Expressions above;
+		for (auto &filter : filters) {
+			auto inlined = filter->Copy();
+			InlineColumns(inlined, projection->Cast<LogicalProjection>().table_index, projection->expressions);
+			if (MustStayInPlace(*inlined)) {
+				above.push_back(std::move(filter));
+			} else {
+				AddConjuncts(below, std::move(inlined));
+			}
+		}
+		projection->children[0] = Resolve(std::move(projection->children[0]), std::move(below));
+		return Filtered(std::move(projection), std::move(above));
+	}
+
+	PlanPtr ResolveOther(PlanPtr op, Expressions filters) {
+		if (IsJoin(*op)) {
+			RejectLookupTableOnLeft(*op->children[0]);
+			LookupJoinBuilder::SimplifySubquery(*op);
+		}
+		const bool is_lookup_join = IsJoin(*op) && LookedUpRelation(*op->children[1]);
+		for (idx_t i = 0; i < (is_lookup_join ? 1 : op->children.size()); i++) {
+			auto &child = op->children[i];
+			auto pushed = i == 0 && PassesFiltersToFirstChild(*op) ? TakeThoseOn(filters, OutputTables(*child)) : Expressions();
+			child = Resolve(std::move(child), std::move(pushed));
+		}
+		if (is_lookup_join) {
+			op = builder.Build(*op, filters);
+		}
+		return Filtered(std::move(op), std::move(filters));
+	}
+
+	static void Flatten(PlanPtr op, vector<PlanPtr> &relations, Expressions &conditions) {
+		if (IsPlainInnerJoin(*op) && AnyOperator(*op, IsLookedUpTable)) {
+			AddConjuncts(conditions, TakeJoinConditions(*op));
+		} else if (op->type == LogicalOperatorType::LOGICAL_FILTER && IsPlainInnerJoin(*op->children[0]) &&
+		           std::ranges::none_of(op->expressions, [](auto &filter) { return MustStayInPlace(*filter); })) {
+			AddConjuncts(conditions, std::move(op->expressions));
+		} else {
+			relations.push_back(std::move(op));
+			return;
+		}
+		for (auto &child : op->children) {
+			Flatten(std::move(child), relations, conditions);
+		}
+	}
+
+	//! The first relation, as written, that a condition ties to those joined so far. Failing that, the first static one.
+	vector<PlanPtr>::iterator NextRelation(LogicalOperator &joined, vector<PlanPtr> &relations, const Expressions &conditions) {
+		const auto joined_tables = OutputTables(joined);
+		auto next = std::ranges::find_if(relations, [&](PlanPtr &relation) {
+			const auto tables = OutputTables(*relation);
+			auto both = joined_tables;
+			both.insert(tables.begin(), tables.end());
+			const bool is_lookup = LookedUpRelation(*relation) != nullptr;
+			const auto ties = [&](const ExpressionPtr &condition) {
+				const bool is_equality = condition->GetExpressionType() == ExpressionType::COMPARE_EQUAL ||
+				                         condition->GetExpressionType() == ExpressionType::COMPARE_NOT_DISTINCT_FROM;
+				return (is_equality || !is_lookup) && Uses(*condition, joined_tables) && Uses(*condition, tables) &&
+				       UsesOnly(*condition, both);
+			};
+			return (!is_lookup || builder.MayDrive(joined, *relation)) && std::ranges::any_of(conditions, ties);
+		});
+		if (next == relations.end()) {
+			next = std::ranges::find_if(relations, [](PlanPtr &relation) { return !LookedUpRelation(*relation); });
+		}
+		return next == relations.end() ? relations.begin() : next;
+	}
+
+	//! Comma joins and inner joins are one list of relations and conditions, joined again from left to right.
+	PlanPtr ResolveInnerJoins(PlanPtr op, Expressions conditions) {
+		vector<PlanPtr> relations;
+		Flatten(std::move(op), relations, conditions);
+		RejectLookupTableOnLeft(*relations[0]);
+		auto staying = TakeIf(conditions, MustStayInPlace);
+		// Each lookup join sees the constant conditions, so that `ON false` is not taken for a missing one.
+		const auto constants = TakeThoseOn(conditions, {});
+		const auto resolve_alone = [&](PlanPtr relation) {
+			auto own = TakeThoseOn(conditions, OutputTables(*relation));
+			AddConjuncts(own, CopyAll(constants));
+			return Resolve(std::move(relation), std::move(own));
+		};
+		auto joined = resolve_alone(std::move(relations[0]));
+		relations.erase(relations.begin());
+		while (!relations.empty()) {
+			const auto position = NextRelation(*joined, relations, conditions);
+			auto next = std::move(*position);
+			relations.erase(position);
+			auto tables = OutputTables(*joined);
+			tables.merge(OutputTables(*next));
+			if (LookedUpRelation(*next)) {
+				auto own = TakeThoseOn(conditions, tables);
+				AddConjuncts(own, CopyAll(constants));
+				joined = builder.BuildInner(std::move(joined), *next, std::move(own));
+			} else {
+				joined = make_uniq<LogicalCrossProduct>(std::move(joined), resolve_alone(std::move(next)));
+				joined = Filtered(std::move(joined), TakeThoseOn(conditions, tables));
+			}
+		}
+		AddConjuncts(staying, std::move(conditions));
+		return Filtered(std::move(joined), std::move(staying));
+	}
+
+	const StreamFinder streams;
+	LookupJoinBuilder builder;
+};
+} // namespace
+
+static void ApplyLookupHint(LogicalOperator &plan, const RelationHint &hint) {
+	ForEachOperator(plan, [&](LogicalOperator &op) {
+		if (std::ranges::count(op.GetTableIndex(), hint.table_index) == 0) {
+			return;
+		}
+		bool has_lookup_table = false;
+		ForEachOperator(op, [&](LogicalOperator &beneath) {
+			if (auto relation = LookupRelation::Of(beneath)) {
+				Options options("the hint EXTERNAL_LOOKUP(" + hint.relation + ")", hint.options);
+				relation->options.Override(options);
+				options.RejectUnknown();
+				relation->is_hinted = has_lookup_table = true;
+			}
+		});
+		if (!has_lookup_table) {
+			throw NamedError("EXTERNAL_LOOKUP_JOIN_UNSUPPORTED.TABLE", {hint.relation});
+		}
+	});
+}
+
+//! `obstacle` is the lowest operator between a join and `op` that a lookup cannot see through.
+static void RejectRemainingLookupTables(LogicalOperator &op, bool is_below_join, const string &obstacle) {
+	if (IsLookedUpTable(op)) {
+		auto &name = LookupRelation::Of(op)->table->name;
+		if (!is_below_join) {
+			throw NamedError("UNSUPPORTED_FEATURE.TABLE_OPERATION", {name});
+		}
+		throw NamedError("EXTERNAL_LOOKUP_JOIN_UNSUPPORTED.LOOKUP_PLAN",
+		                 {name, obstacle + " lies between it and the join, and needs all of its rows"});
+	}
+	const bool is_transparent =
+	    op.type == LogicalOperatorType::LOGICAL_PROJECTION || op.type == LogicalOperatorType::LOGICAL_FILTER;
+	for (auto &child : op.children) {
+		RejectRemainingLookupTables(*child, is_below_join || IsJoin(op), is_transparent ? obstacle : op.GetName());
+	}
+}
+
+void ResolveLookupJoins(Binder &binder, PlanPtr &plan, const vector<RelationHint> &hints) {
+	// From the innermost query outwards, so that the outermost option wins.
+	for (auto hint = hints.rbegin(); hint != hints.rend(); hint++) {
+		if (hint->hint == EXTERNAL_LOOKUP_HINT) {
+			ApplyLookupHint(*plan, *hint);
+		}
+	}
+	Resolver resolver(binder, *plan, hints);
+	plan = resolver.Resolve(std::move(plan), {});
+	RejectRemainingLookupTables(*plan, false, "");
+}
+
+} // namespace keyjoin

@@ -1,0 +1,76 @@
+#pragma once
+
+#include "common/duckdb.hpp"
+#include "duckdb/planner/expression/list.hpp"
+#include "duckdb/planner/operator/list.hpp"
+#include "duckdb/planner/operator/logical_extension_operator.hpp"
+
+// Small operations on bound expressions and logical plans, shared by the rules.
+namespace keyjoin {
+
+using ExpressionPtr = unique_ptr<Expression>;
+using Expressions = vector<ExpressionPtr>;
+using PlanPtr = unique_ptr<LogicalOperator>;
+//! Table indexes, as in a ColumnBinding.
+using TableSet = unordered_set<idx_t>;
+
+ExpressionPtr ColumnRef(const LogicalType &type, ColumnBinding binding, const string &alias = "");
+ExpressionPtr Constant(Value value);
+ExpressionPtr Compare(ExpressionType comparison, ExpressionPtr left, ExpressionPtr right);
+//! NOT, IS NULL or IS NOT NULL.
+ExpressionPtr Unary(ExpressionType type, ExpressionPtr operand);
+//! Null for no terms.
+ExpressionPtr AllOf(Expressions terms);
+ExpressionPtr AnyOf(Expressions terms);
+Expressions CopyAll(const Expressions &expressions);
+//! Appends the terms of `condition`, without those that are the constant true.
+void AddConjuncts(Expressions &conjuncts, ExpressionPtr condition);
+void AddConjuncts(Expressions &conjuncts, Expressions conditions);
+bool IsConstant(const Expression &expression, const Value &value);
+
+//! Removes and returns the expressions that `wanted` accepts. Both lists keep their order.
+Expressions TakeIf(Expressions &expressions, const std::function<bool(const Expression &)> &wanted);
+
+void ForEachColumn(const Expression &expression, const std::function<void(const BoundColumnRefExpression &)> &visit);
+//! Replaces each column for which `replacement` returns an expression.
+void ReplaceColumns(ExpressionPtr &expression, const std::function<ExpressionPtr(BoundColumnRefExpression &)> &replacement);
+//! Replaces column i of the table by a copy of `definitions[i]`.
+void InlineColumns(ExpressionPtr &expression, idx_t table_index, const Expressions &definitions);
+
+bool Uses(const Expression &expression, const TableSet &tables);
+bool UsesOnly(const Expression &expression, const TableSet &tables);
+//! Whether it refers to a column of an enclosing query.
+bool IsCorrelated(const Expression &expression);
+
+//! The tables whose columns `op` returns.
+TableSet OutputTables(LogicalOperator &op);
+//! Parents first.
+void ForEachOperator(LogicalOperator &op, const std::function<void(LogicalOperator &)> &visit);
+bool AnyOperator(LogicalOperator &op, const std::function<bool(LogicalOperator &)> &matches);
+//! Every column that the plan's expressions refer to.
+void ForEachColumn(LogicalOperator &plan, const std::function<void(const BoundColumnRefExpression &)> &visit);
+//! Any of DuckDB's operators that join two children.
+bool IsJoin(const LogicalOperator &op);
+//! INNER for a cross product.
+JoinType JoinTypeOf(const LogicalOperator &join);
+//! Moves a join's condition out of it.
+Expressions TakeJoinConditions(LogicalOperator &join);
+
+PlanPtr WithChild(PlanPtr parent, PlanPtr child);
+//! `plan` itself if there are no conditions.
+PlanPtr Filtered(PlanPtr plan, Expressions conditions);
+//! A projection that returns `plan`'s columns under a new table index.
+PlanPtr Renumbered(PlanPtr plan, idx_t table_index);
+
+//! Our logical operators. They hold live objects, so they refuse the serialization by which DuckDB copies plans.
+class OpaqueOperator : public LogicalExtensionOperator {
+public:
+	bool SupportSerialization() const override {
+		return false;
+	}
+	void Serialize(Serializer &) const override {
+		throw NotImplementedException("%s cannot be serialized", GetName());
+	}
+};
+
+} // namespace keyjoin

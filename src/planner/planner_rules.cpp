@@ -1,0 +1,71 @@
+#include "planner/planner_rules.hpp"
+
+#include "common/char_type.hpp"
+#include "common/warning.hpp"
+#include "duckdb/main/config.hpp"
+#include "duckdb/main/extension/extension_loader.hpp"
+#include "duckdb/optimizer/optimizer.hpp"
+#include "duckdb/optimizer/optimizer_extension.hpp"
+#include "duckdb/planner/binder.hpp"
+#include "duckdb/planner/planner_extension.hpp"
+#include "lookup/lookup_relation.hpp"
+#include "planner/inline_ctes.hpp"
+#include "planner/lookup/fence_lookup_joins.hpp"
+#include "planner/lookup/prepare_lookup_joins.hpp"
+#include "planner/lookup/resolve_lookup_joins.hpp"
+#include "planner/stream/keep_stream_order.hpp"
+#include "planner/stream/plan_micro_batch.hpp"
+#include "stream/stream_scan.hpp"
+
+namespace keyjoin {
+
+static bool ReadsStream(LogicalOperator &plan) {
+	return AnyOperator(plan, [](LogicalOperator &op) { return StreamScan::Of(op) != nullptr; });
+}
+
+static bool ReadsLookupTable(LogicalOperator &plan) {
+	return AnyOperator(plan, [](LogicalOperator &op) { return LookupRelation::Of(op) != nullptr; });
+}
+
+static void WarnOfStrategyHints(ClientContext &context, const vector<RelationHint> &hints) {
+	for (auto &hint : hints) {
+		if (hint.hint != EXTERNAL_LOOKUP_HINT) {
+			WarnOnce(context, "the hint " + hint.hint + " on " + hint.relation + " is ignored: DuckDB chooses the join's strategy");
+		}
+	}
+}
+
+static void AfterBinding(PlannerExtensionInput &input, BoundStatement &statement) {
+	auto &plan = statement.plan;
+	const auto hints = TakeHints(input.context, *plan);
+	if (!hints.empty() || ReadsStream(*plan) || ReadsLookupTable(*plan)) {
+		InlineCtes(input.binder, plan, !hints.empty());
+		ResolveLookupJoins(input.binder, plan, hints);
+		WarnOfStrategyHints(input.context, hints);
+	}
+	if (auto batch = BatchContext::Of(input.context)) {
+		PlanMicroBatch(*batch, plan);
+	}
+}
+
+static void BeforeOptimizing(OptimizerExtensionInput &input, PlanPtr &plan) {
+	FenceLookupJoins(input.optimizer.binder, plan);
+}
+
+static void AfterOptimizing(OptimizerExtensionInput &input, PlanPtr &plan) {
+	PrepareLookupJoins(input.context, plan);
+	if (ReadsStream(*plan)) {
+		KeepStreamOrder(input.optimizer.binder, plan);
+	}
+}
+
+void RegisterPlannerRules(ExtensionLoader &loader) {
+	auto &config = DBConfig::GetConfig(loader.GetDatabaseInstance());
+	PlannerExtension::Register(config, {.post_bind_function = AfterBinding, .planner_info = nullptr});
+	OptimizerExtension::Register(
+	    config, {.optimize_function = AfterOptimizing, .pre_optimize_function = BeforeOptimizing, .optimizer_info = nullptr});
+	RegisterHintMarker(loader);
+	RegisterCharType(loader);
+}
+
+} // namespace keyjoin

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "common/duckdb.hpp"
+
+namespace keyjoin {
+
+//! Hooks our rules into DuckDB's planning. A statement without a stream, a lookup table or a hint is left as it is.
+void RegisterPlannerRules(ExtensionLoader &loader);
+
+} // namespace keyjoin

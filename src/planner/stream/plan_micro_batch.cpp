@@ -1,0 +1,136 @@
+#include "planner/stream/plan_micro_batch.hpp"
+
+#include "common/error.hpp"
+#include "planner/lookup/logical_lookup_join.hpp"
+#include "planner/stream/sequential.hpp"
+#include "planner/stream/stream_finder.hpp"
+#include "stream/stream_scan.hpp"
+
+namespace keyjoin {
+
+namespace {
+class MicroBatchPlanner {
+public:
+	MicroBatchPlanner(BatchContext &batch, LogicalOperator &plan) : batch(batch), streams(plan) {
+	}
+
+	//! `is_only_path` says that every output row passes through `op`.
+	void Visit(PlanPtr &op, bool is_only_path) {
+		if (auto scan = StreamScan::Of(*op)) {
+			return batch.AddScannedSource(scan->source);
+		}
+		if (op->type == LogicalOperatorType::LOGICAL_MATERIALIZED_CTE) {
+			VisitIfStreaming(op->children[0], false);
+			return VisitIfStreaming(op->children[1], is_only_path);
+		}
+		for (auto &child : op->children) {
+			VisitIfStreaming(child, is_only_path && op->type != LogicalOperatorType::LOGICAL_UNION);
+		}
+		if (IsJoin(*op)) {
+			CheckJoin(*op);
+		} else if (op->type == LogicalOperatorType::LOGICAL_LIMIT) {
+			ContinueLimit(op, is_only_path);
+		} else if (!dynamic_cast<LogicalLookupJoin *>(op.get())) {
+			CheckOperator(*op);
+		}
+	}
+
+	void VisitIfStreaming(PlanPtr &op, bool is_only_path) {
+		if (streams.IsStreaming(*op)) {
+			Visit(op, is_only_path);
+		}
+	}
+
+private:
+	void CheckOperator(LogicalOperator &op) {
+		switch (op.type) {
+		case LogicalOperatorType::LOGICAL_PROJECTION:
+		case LogicalOperatorType::LOGICAL_FILTER:
+		case LogicalOperatorType::LOGICAL_UNNEST:
+		case LogicalOperatorType::LOGICAL_CTE_REF:
+		case LogicalOperatorType::LOGICAL_COPY_TO_FILE:
+		case LogicalOperatorType::LOGICAL_EXPLAIN:
+			return;
+		case LogicalOperatorType::LOGICAL_UNION:
+			return CheckUnion(op.Cast<LogicalSetOperation>());
+		case LogicalOperatorType::LOGICAL_AGGREGATE_AND_GROUP_BY:
+			throw NamedError("UNSUPPORTED_STREAMING_OPERATION.AGGREGATE", {batch.pipeline_name});
+		case LogicalOperatorType::LOGICAL_DISTINCT:
+			throw NamedError("UNSUPPORTED_STREAMING_OPERATION.DISTINCT", {batch.pipeline_name});
+		case LogicalOperatorType::LOGICAL_ORDER_BY:
+			throw NamedError("UNSUPPORTED_STREAMING_OPERATION.ORDER_BY", {batch.pipeline_name});
+		case LogicalOperatorType::LOGICAL_WINDOW:
+			throw NamedError("UNSUPPORTED_STREAMING_OPERATION.WINDOW", {batch.pipeline_name});
+		case LogicalOperatorType::LOGICAL_EXCEPT:
+		case LogicalOperatorType::LOGICAL_INTERSECT:
+			throw NamedError("UNSUPPORTED_STREAMING_OPERATION.SET_OPERATION", {batch.pipeline_name, op.GetName()});
+		default:
+			throw NamedError("UNSUPPORTED_STREAMING_OPERATION.OPERATOR", {batch.pipeline_name, op.GetName()});
+		}
+	}
+
+	void CheckUnion(LogicalSetOperation &op) {
+		if (!op.setop_all) {
+			throw NamedError("UNSUPPORTED_STREAMING_OPERATION.DISTINCT", {batch.pipeline_name});
+		}
+		if (!std::ranges::all_of(op.children, [&](auto &child) { return streams.IsStreaming(*child); })) {
+			throw NamedError("UNSUPPORTED_STREAMING_OPERATION.UNION_WITH_STATIC", {batch.pipeline_name});
+		}
+		has_seen_union = true;
+	}
+
+	void CheckJoin(LogicalOperator &join) const {
+		const bool streams_left = streams.IsStreaming(*join.children[0]);
+		if (streams_left && streams.IsStreaming(*join.children[1])) {
+			throw NamedError("UNSUPPORTED_STREAMING_OPERATION.STREAM_STREAM_JOIN", {batch.pipeline_name});
+		}
+		if (join.type == LogicalOperatorType::LOGICAL_POSITIONAL_JOIN) {
+			throw NamedError("UNSUPPORTED_STREAMING_OPERATION.OPERATOR", {batch.pipeline_name, join.GetName()});
+		}
+		const auto type = JoinTypeOf(join);
+		// An ASOF join picks the nearest right row, and a subquery sees all of them.
+		const bool sees_right_rows_together =
+		    join.type == LogicalOperatorType::LOGICAL_ASOF_JOIN || join.type == LogicalOperatorType::LOGICAL_DEPENDENT_JOIN;
+		if (streams_left ? IsRightOuterJoin(type)
+		                 : sees_right_rows_together || (type != JoinType::INNER && type != JoinType::RIGHT)) {
+			throw NamedError("UNSUPPORTED_STREAMING_OPERATION.JOIN_KEEPS_STATIC_SIDE", {batch.pipeline_name});
+		}
+	}
+
+	void ContinueLimit(PlanPtr &op, bool is_only_path) {
+		auto &limit = op->Cast<LogicalLimit>();
+		if (limit.offset_val.Type() != LimitNodeType::UNSET) {
+			throw NamedError("UNSUPPORTED_STREAMING_OPERATION.OFFSET", {batch.pipeline_name});
+		}
+		if (limit.limit_val.Type() != LimitNodeType::CONSTANT_VALUE) {
+			throw NamedError("UNSUPPORTED_STREAMING_OPERATION.LIMIT", {batch.pipeline_name, "is not a constant number of rows"});
+		}
+		const auto interleaves = [&](LogicalOperator &beneath) {
+			return streams.IsStreaming(beneath) && (beneath.type == LogicalOperatorType::LOGICAL_UNION ||
+			                                        (beneath.type == LogicalOperatorType::LOGICAL_CTE_REF && has_seen_union));
+		};
+		if (AnyOperator(limit, interleaves)) {
+			throw NamedError("UNSUPPORTED_STREAMING_OPERATION.LIMIT",
+			                 {batch.pipeline_name, "is above a UNION ALL, whose rows interleave batch by batch"});
+		}
+		auto &progress = batch.AddLimit(limit.limit_val.GetConstantValue(), is_only_path);
+		limit.limit_val = BoundLimitNode::ConstantValue(static_cast<int64_t>(progress.Remaining()));
+		op = Sequential(std::move(op), progress.used);
+	}
+
+	BatchContext &batch;
+	const StreamFinder streams;
+	//! CTE definitions are visited before their uses, so this covers a union inside one.
+	bool has_seen_union = false;
+};
+} // namespace
+
+void PlanMicroBatch(BatchContext &batch, PlanPtr &plan) {
+	batch.StartPlanning();
+	MicroBatchPlanner(batch, *plan).VisitIfStreaming(plan, true);
+	if (batch.ScannedSources().empty()) {
+		throw NamedError("INVALID_PIPELINE.NO_STREAM", {batch.pipeline_name});
+	}
+}
+
+} // namespace keyjoin
