@@ -1,0 +1,74 @@
+#include "connectors/sqlite/sqlite_connection.hpp"
+
+#include <thread>
+
+namespace keyjoin {
+
+SqliteConnection::SqliteConnection(const string &path) {
+	static constexpr int INSTRUCTIONS_BETWEEN_CHECKS = 100000;
+	sqlite3 *opened = nullptr;
+	const auto status = sqlite3_open_v2(path.c_str(), &opened, SQLITE_OPEN_READONLY | SQLITE_OPEN_NOMUTEX, nullptr);
+	database.reset(opened);
+	if (status != SQLITE_OK) {
+		throw StoreError(StoreError::REJECTED, "cannot open the SQLite file " + path);
+	}
+	const auto is_over = [](void *self) { return static_cast<SqliteConnection *>(self)->current_deadline->IsOver() ? 1 : 0; };
+	const auto keep_waiting = [](void *self, int) {
+		std::this_thread::sleep_for(2ms);
+		return static_cast<SqliteConnection *>(self)->current_deadline->IsOver() ? 0 : 1;
+	};
+	sqlite3_progress_handler(opened, INSTRUCTIONS_BETWEEN_CHECKS, is_over, this);
+	sqlite3_busy_handler(opened, keep_waiting, this);
+}
+
+void SqliteConnection::Check(int status) const {
+	if (status == SQLITE_OK || status == SQLITE_ROW || status == SQLITE_DONE) {
+		return;
+	}
+	current_deadline->Check();
+	const bool is_transient = status == SQLITE_BUSY || status == SQLITE_LOCKED || status == SQLITE_IOERR;
+	throw StoreError(is_transient ? StoreError::UNAVAILABLE : StoreError::REJECTED, sqlite3_errmsg(database.get()));
+}
+
+SqliteStatement SqliteConnection::Prepare(const string &sql, const Deadline &deadline) {
+	current_deadline = deadline;
+	sqlite3_stmt *statement = nullptr;
+	Check(sqlite3_prepare_v2(database.get(), sql.c_str(), -1, &statement, nullptr));
+	return {statement, sqlite3_finalize};
+}
+
+bool SqliteConnection::Step(sqlite3_stmt &statement, const Deadline &deadline) {
+	current_deadline = deadline;
+	const auto status = sqlite3_step(&statement);
+	Check(status);
+	return status == SQLITE_ROW;
+}
+
+vector<vector<string>> SqliteConnection::QueryText(const string &sql, const vector<string> &parameters,
+                                                   const Deadline &deadline) {
+	const auto statement = Prepare(sql, deadline);
+	for (idx_t i = 0; i < parameters.size(); i++) {
+		Check(sqlite3_bind_text(statement.get(), NumericCast<int>(i + 1), parameters[i].c_str(), -1, SQLITE_STATIC));
+	}
+	vector<vector<string>> rows;
+	while (Step(*statement, deadline)) {
+		auto &row = rows.emplace_back();
+		for (int column = 0; column < sqlite3_column_count(statement.get()); column++) {
+			const auto *text = sqlite3_column_text(statement.get(), column);
+			row.emplace_back(text ? const_char_ptr_cast(text) : "");
+		}
+	}
+	return rows;
+}
+
+bool SqliteConnection::HasMoved() const {
+	int has_moved = 0;
+	sqlite3_file_control(database.get(), "main", SQLITE_FCNTL_HAS_MOVED, &has_moved);
+	return has_moved != 0;
+}
+
+idx_t SqliteConnection::MaxParameters() const {
+	return static_cast<idx_t>(sqlite3_limit(database.get(), SQLITE_LIMIT_VARIABLE_NUMBER, -1));
+}
+
+} // namespace keyjoin

@@ -1,0 +1,36 @@
+#include "extension.hpp"
+
+#include "common/introspection.hpp"
+#include "connectors/connectors.hpp"
+#include "duckdb/main/extension/extension_loader.hpp"
+#include "lookup/catalog/lookup_database.hpp"
+#include "planner/planner_rules.hpp"
+#include "stream/pipeline_functions.hpp"
+
+namespace keyjoin {
+
+void KeyjoinExtension::Load(ExtensionLoader &loader) {
+	loader.SetDescription("Enriches streams with rows fetched by key from live databases");
+	RegisterIntrospection(loader);
+	RegisterPlannerRules(loader);
+	RegisterLookupAttach(loader);
+	RegisterPipelineStatement(loader);
+	RegisterPipelineFunctions(loader);
+	RegisterCheckpointStatus(loader);
+
+	RegisterFiles(loader);
+	RegisterPostgres(loader);
+	RegisterSqlite(loader);
+}
+
+string KeyjoinExtension::Version() const {
+	return KEYJOIN_VERSION;
+}
+
+} // namespace keyjoin
+
+extern "C" {
+DUCKDB_CPP_EXTENSION_ENTRY(keyjoin, loader) {
+	keyjoin::KeyjoinExtension().Load(loader);
+}
+}

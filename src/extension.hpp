@@ -1,0 +1,17 @@
+#pragma once
+
+#include "common/duckdb.hpp"
+#include "duckdb/main/extension.hpp"
+
+namespace keyjoin {
+
+class KeyjoinExtension : public Extension {
+public:
+	void Load(ExtensionLoader &loader) override;
+	string Name() override {
+		return "keyjoin";
+	}
+	string Version() const override;
+};
+
+} // namespace keyjoin

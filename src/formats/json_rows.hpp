@@ -1,0 +1,34 @@
+#pragma once
+
+#include "formats/text_values.hpp"
+
+#include <functional>
+
+namespace keyjoin {
+
+//! Where a record's fields go: a name and a flat vector each.
+using RecordFields = vector<pair<string, reference<Vector>>>;
+
+//! The parser may read this far past a record's end.
+inline constexpr idx_t JSON_PADDING_BYTES = 64;
+
+//! Reads JSON objects straight into vectors, with simdjson.
+//! A missing key is NULL, and an unknown one is skipped. A key matches in any letter case, unless an exact one exists.
+class JsonRowDecoder {
+public:
+	//! The vectors must outlive it, and may be reset between calls.
+	JsonRowDecoder(ClientContext &context, const RecordFields &fields);
+	~JsonRowDecoder();
+
+	//! JSON_PADDING_BYTES of readable memory must follow `record`. Throws BadRecord; `row` can then be used again.
+	void DecodePadded(string_view record, idx_t row);
+	void Decode(string_view record, idx_t row);
+	//! For an object, or an array of objects. `add_row` gives the position for each.
+	void DecodeEach(string_view document, const std::function<idx_t()> &add_row);
+
+private:
+	struct State;
+	unique_ptr<State> state;
+};
+
+} // namespace keyjoin

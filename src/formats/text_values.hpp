@@ -1,0 +1,19 @@
+#pragma once
+
+#include "common/duckdb.hpp"
+
+namespace keyjoin {
+
+//! One record cannot be read. The caller knows where it came from, and what to do about it.
+class BadRecord : public std::runtime_error {
+public:
+	using std::runtime_error::runtime_error;
+};
+
+[[noreturn]] void ThrowMisfit(const string &column, string_view text, const LogicalType &type);
+
+//! Converts UTF-8 `text` to the flat vector's type, as CAST does. Where CAST would guess or lose something, it
+//! returns false instead: for 1.5 as an integer, and for a date that does not start with a full year.
+bool ConvertText(ClientContext &context, string_view text, Vector &target, idx_t row);
+
+} // namespace keyjoin

@@ -1,0 +1,71 @@
+#pragma once
+
+#include "duckdb/main/client_context_state.hpp"
+#include "stream/source.hpp"
+
+#include <set>
+
+namespace keyjoin {
+
+struct DeadLetter {
+	string source;
+	string position;
+	string record;
+	string reason;
+};
+
+struct LimitProgress {
+	idx_t limit;
+	//! Whether nothing more can reach the sink once it is used up.
+	bool ends_pipeline;
+	//! In all batches so far, and the running one.
+	shared_ptr<atomic<idx_t>> used;
+
+	idx_t Remaining() const {
+		return limit - std::min<idx_t>(limit, *used);
+	}
+};
+
+//! State of a pipeline's own connection. Through it the runner, the planner and the stream scans of one micro-batch
+//! tell each other what to read and what happened. The query is planned anew for each batch.
+class BatchContext : public ClientContextState {
+public:
+	static BatchContext &Install(ClientContext &context, const string &pipeline_name);
+	//! Null for every other connection.
+	static optional_ptr<BatchContext> Of(ClientContext &context);
+
+	// For the planner.
+	void StartPlanning();
+	void AddScannedSource(const shared_ptr<StreamSource> &source);
+	//! The query's LIMITs are told apart by the order of these calls.
+	LimitProgress &AddLimit(idx_t limit, bool ends_pipeline);
+
+	// For the scans, from any thread.
+	void AddDeadLetter(DeadLetter letter);
+
+	// For the runner.
+	const vector<shared_ptr<StreamSource>> &ScannedSources() const {
+		return scanned_sources;
+	}
+	vector<idx_t> LimitsUsed() const;
+	//! Whether the committed batches have used up a LIMIT, so that the query can give no more rows.
+	bool IsLimitReached() const;
+	//! Without those that a second scan of the same stream repeated.
+	vector<DeadLetter> TakeDeadLetters();
+
+	string pipeline_name;
+	//! By the text of the call, so that a source is bound once and its columns never change.
+	std::map<string, shared_ptr<StreamSource>> bound_sources;
+	//! For each of the pipeline's endpoints. Null where this micro-batch has no input from it.
+	std::map<Endpoint, shared_ptr<StreamBatch>> inputs;
+	vector<idx_t> committed_limits_used;
+
+private:
+	vector<shared_ptr<StreamSource>> scanned_sources;
+	vector<LimitProgress> limits;
+	mutex lock;
+	vector<DeadLetter> dead_letters;
+	std::set<pair<string, string>> dead_letter_positions;
+};
+
+} // namespace keyjoin

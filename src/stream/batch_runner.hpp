@@ -1,0 +1,67 @@
+#pragma once
+
+#include "common/metrics.hpp"
+#include "stream/checkpoint.hpp"
+#include "stream/output_folder.hpp"
+#include "stream/pipeline_query.hpp"
+
+namespace keyjoin {
+
+//! Takes a pipeline from one committed batch to the next. One thread uses it at a time.
+//! After any exception from `RunBatch`, call `Recover` before anything else.
+class BatchRunner {
+public:
+	//! Refuses a checkpoint or an output that does not fit, before it writes anything. Then takes the checkpoint.
+	explicit BatchRunner(unique_ptr<PipelineQuery> query);
+
+	//! Settles the batch that the last run or attempt left in mid-commit, and opens the sink.
+	void Recover(const Cancellation &cancellation);
+	void EndAtCurrentInput();
+	//! True once there is input for a batch. It is kept until a batch with it commits.
+	bool GatherInput(Duration max_wait);
+	//! Runs the query over that input, and commits its rows.
+	void RunBatch(const Cancellation &cancellation);
+	bool HasEnded() const;
+
+	bool HoldsInput() const;
+	//! False if abandoning the current input would lose it.
+	bool IsReplayable() const;
+	idx_t Backlog() const;
+	const CommitRecord &LastCommit() const {
+		return last_commit;
+	}
+	//! Of the attempts since the last call.
+	MetricValues TakeMetrics();
+	void RecordError(const string &message) const;
+	const PipelineQuery &Query() const {
+		return *query;
+	}
+
+private:
+	struct Input {
+		shared_ptr<StreamSource> source;
+		unique_ptr<StreamCursor> cursor;
+	};
+
+	void Resume();
+	void Create();
+	SinkHistory History() const;
+	CommitRecord Stage(const Cancellation &cancellation);
+	Json StageDeadLetters(idx_t batch);
+	void MarkDone(const CommitRecord &record);
+	void Publish();
+	void CompactIfDue();
+
+	const unique_ptr<PipelineQuery> query;
+	BatchContext &batch_context;
+	//! In the order of the checkpoint's metadata.
+	vector<Input> inputs;
+	unique_ptr<Checkpoint> checkpoint;
+	unique_ptr<OutputFolder> dead_letters;
+	CommitRecord last_commit;
+	idx_t records_since_snapshot = 0;
+	idx_t records_per_snapshot = 0;
+	MetricValues metrics;
+};
+
+} // namespace keyjoin

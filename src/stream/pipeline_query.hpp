@@ -1,0 +1,43 @@
+#pragma once
+
+#include "duckdb/main/connection.hpp"
+#include "stream/batch_context.hpp"
+#include "stream/pipeline_definition.hpp"
+#include "stream/sink.hpp"
+
+namespace keyjoin {
+
+struct PipelineSettings {
+	bool stops_when_caught_up = false;
+	//! From one batch's start to the next one's. 0 starts each as soon as there is input.
+	Duration interval {};
+	bool retries_failed_batches = true;
+	//! Empty for none.
+	Path checkpoint;
+	Path dead_letter;
+};
+
+//! A pipeline that has been checked and bound, on a connection of its own. Nothing has been written yet.
+//! The connection sees the creator's settings, variables, search path and temporary objects.
+class PipelineQuery {
+public:
+	PipelineQuery(ClientContext &creator, const PipelineDefinition &definition);
+
+	//! The physical plan of a micro-batch.
+	string Explain();
+
+	const string name;
+	Connection connection;
+	BatchContext &batch_context;
+	PipelineSettings settings;
+	unique_ptr<Sink> sink;
+	//! One for each distinct endpoint.
+	vector<shared_ptr<StreamSource>> sources;
+
+private:
+	SinkQuery Bind(const string &sql);
+	void TakeSettings(Options &options);
+	void CheckEndpoints() const;
+};
+
+} // namespace keyjoin

@@ -1,0 +1,215 @@
+#include "stream/pipeline_thread.hpp"
+
+#include "common/error.hpp"
+#include "stream/batch_runner.hpp"
+
+#include <list>
+#include <thread>
+
+namespace keyjoin {
+
+static bool IsTransient(const ErrorData &error) {
+	auto definition = DefinitionOf(error);
+	return definition && definition->kind == ErrorKind::TRANSIENT;
+}
+
+static PipelineStatus InitialStatus(const BatchRunner &runner) {
+	auto &query = runner.Query();
+	PipelineStatus status;
+	status.name = query.name;
+	status.id = runner.LastCommit().pipeline_id;
+	for (auto &source : query.sources) {
+		status.sources.push_back(source->endpoint.ToString());
+	}
+	status.sink = query.sink->endpoint.ToString();
+	status.checkpoint = query.settings.checkpoint.string();
+	status.ends_by_itself = query.settings.stops_when_caught_up ||
+	                        std::ranges::none_of(query.sources, [](auto &source) { return source->is_replayable; });
+	status.last_batch.number = runner.LastCommit().batch;
+	status.backlog_unit = query.sources[0]->backlog_unit;
+	return status;
+}
+
+namespace {
+class PipelineThread {
+public:
+	PipelineThread(unique_ptr<BatchRunner> runner_p, PipelineRegistry &registry, bool has_recovered)
+	    : runner(std::move(runner_p)), settings(runner->Query().settings), registry(registry),
+	      status(InitialStatus(*runner)), has_recovered(has_recovered), handle(registry.Add(status)), thread([this] { Run(); }) {
+	}
+	PipelineThread(const PipelineThread &) = delete;
+	~PipelineThread() {
+		handle->RequestStop();
+		thread.join();
+	}
+
+	const shared_ptr<PipelineHandle> &Handle() const {
+		return handle;
+	}
+
+private:
+	void Run() {
+		registry.Notify(PipelineEvent::STARTED, status);
+		try {
+			RunWithRetries();
+			status.state = PipelineState::FINISHED;
+		} catch (const std::exception &exception) {
+			Conclude(exception);
+		}
+		AddMetrics();
+		// Whoever waits for the end may use the checkpoint at once.
+		runner.reset();
+		Report(PipelineEvent::ENDED);
+	}
+
+	void Conclude(const ErrorData &error) {
+		status.state = PipelineState::STOPPED;
+		if (error.Type() != ExceptionType::INTERRUPT) {
+			Fail(error);
+		} else if (runner->HoldsInput() && !runner->IsReplayable()) {
+			Fail(NamedError("BAD_INPUT.STDIN_ABANDONED", {status.name}));
+		}
+	}
+
+	void Fail(const ErrorData &error) {
+		status.state = PipelineState::FAILED;
+		NoteError(error);
+	}
+
+	void NoteError(const ErrorData &error) {
+		status.failed_attempts++;
+		status.last_error = WithName(error);
+		runner->RecordError(status.last_error.RawMessage());
+	}
+
+	void RunWithRetries() {
+		const Backoff first_backoff(500ms, 30s);
+		for (auto backoff = first_backoff; !has_recovered || !runner->HasEnded();) {
+			try {
+				Step();
+				backoff = first_backoff;
+			} catch (const std::exception &exception) {
+				const ErrorData error(exception);
+				if (!settings.retries_failed_batches || !IsTransient(error)) {
+					throw;
+				}
+				has_recovered = false;
+				status.state = PipelineState::RETRYING;
+				NoteError(error);
+				Report(PipelineEvent::ATTEMPT_FAILED);
+				handle->stop.Sleep(backoff.Next());
+			}
+		}
+	}
+
+	//! Runs one batch, or waits a moment for input.
+	void Step() {
+		static constexpr Duration INPUT_WAIT = 100ms;
+		handle->stop.Check();
+		if (!has_recovered) {
+			runner->Recover(handle->stop);
+			has_recovered = true;
+			CountCommit();
+			return;
+		}
+		if (settings.stops_when_caught_up && !knows_end) {
+			runner->EndAtCurrentInput();
+			knows_end = true;
+		}
+		if (!runner->HoldsInput()) {
+			handle->stop.Sleep(std::chrono::ceil<Duration>(next_batch_at - Clock::now()));
+		}
+		if (!runner->GatherInput(INPUT_WAIT)) {
+			NoteIdle();
+			return;
+		}
+		next_batch_at = Clock::now() + settings.interval;
+		batch_started_at = Clock::now();
+		runner->RunBatch(runner->IsReplayable() ? handle->stop : handle->abandon);
+		CountCommit();
+	}
+
+	void NoteIdle() {
+		if (status.state != PipelineState::RUNNING || status.backlog != runner->Backlog()) {
+			status.state = PipelineState::RUNNING;
+			status.backlog = runner->Backlog();
+			handle->Update(status);
+		}
+	}
+
+	MetricValues AddMetrics() {
+		auto added = runner->TakeMetrics();
+		for (auto &[name, value] : added) {
+			status.metrics[name] += value;
+		}
+		return added;
+	}
+
+	void CountCommit() {
+		auto &commit = runner->LastCommit();
+		if (commit.batch == status.last_batch.number) {
+			return;
+		}
+		const auto now = Clock::now();
+		status.last_batch = {.number = commit.batch,
+		                     .input_rows = commit.input_rows,
+		                     .output_rows = commit.output_rows,
+		                     .duration = std::chrono::ceil<Duration>(now - batch_started_at),
+		                     .elapsed = std::chrono::ceil<Duration>(now - std::exchange(last_commit_at, now)),
+		                     .metrics = AddMetrics(),
+		                     .offsets = {}};
+		for (auto &offsets : commit.offsets) {
+			status.last_batch.offsets.push_back(offsets.dump());
+		}
+		status.state = PipelineState::RUNNING;
+		status.batches++;
+		status.input_rows += commit.input_rows;
+		status.output_rows += commit.output_rows;
+		status.busy_time += status.last_batch.duration;
+		status.backlog = runner->Backlog();
+		status.missed_keys = commit.missed_keys;
+		Report(PipelineEvent::BATCH_COMMITTED);
+	}
+
+	void Report(PipelineEvent event) {
+		registry.Notify(event, status);
+		handle->Update(status);
+	}
+
+	unique_ptr<BatchRunner> runner;
+	const PipelineSettings settings;
+	PipelineRegistry &registry;
+	PipelineStatus status;
+	bool has_recovered;
+	bool knows_end = false;
+	Clock::time_point next_batch_at = Clock::now();
+	Clock::time_point batch_started_at = Clock::now();
+	Clock::time_point last_commit_at = Clock::now();
+	const shared_ptr<PipelineHandle> handle;
+	std::thread thread;
+};
+
+struct OwnedPipelines : ClientContextState {
+	std::list<PipelineThread> threads;
+};
+} // namespace
+
+shared_ptr<PipelineHandle> StartPipeline(ClientContext &creator, unique_ptr<PipelineQuery> query) {
+	auto &registry = PipelineRegistry::Of(creator);
+	registry.CheckNameIsFree(query->name);
+	auto runner = make_uniq<BatchRunner>(std::move(query));
+	bool has_recovered = true;
+	try {
+		runner->Recover(Cancellation(creator));
+	} catch (const std::exception &exception) {
+		if (!runner->Query().settings.retries_failed_batches || !IsTransient(exception)) {
+			throw;
+		}
+		has_recovered = false;
+	}
+	auto &threads = creator.registered_state->GetOrCreate<OwnedPipelines>("keyjoin.pipelines")->threads;
+	threads.remove_if([](auto &thread) { return !thread.Handle()->Status().IsActive(); });
+	return threads.emplace_back(std::move(runner), registry, has_recovered).Handle();
+}
+
+} // namespace keyjoin

@@ -1,0 +1,19 @@
+#include "stream/source.hpp"
+
+namespace keyjoin {
+
+RecordFields StreamSource::FieldsOf(const ScanRequest &request, DataChunk &output) const {
+	RecordFields fields;
+	for (idx_t i = 0; i < request.columns.size(); i++) {
+		if (request.columns[i] < columns.size()) {
+			fields.emplace_back(columns[request.columns[i]].first, output.data[i]);
+		}
+	}
+	return fields;
+}
+
+void StreamSource::TakeBadRecordOption(Options &options) {
+	sets_bad_records_aside = options.TakeChoice("on_bad_record", {"fail", "dead_letter"}) == "dead_letter";
+}
+
+} // namespace keyjoin
