@@ -1,0 +1,62 @@
+#include "arguments.hpp"
+
+#include <CLI/CLI.hpp>
+
+namespace keyjoin {
+
+std::optional<Arguments> ParseArguments(int count, char **values, const std::string &version) {
+	using enum Arguments::Command;
+	Arguments arguments;
+	CLI::App app("Enriches streams with rows fetched by key from live databases, in SQL.", "keyjoin");
+	app.set_version_flag("--version", version);
+	app.footer("Exit status: 0, or 1 for a failure while running, or 2 for a wrong call or statement.");
+	app.require_subcommand(0, 1);
+	const auto add_command = [&](Arguments::Command command, const char *name, const char *description, const char *subject,
+	                             const char *subject_description) {
+		auto *added = app.add_subcommand(name, description)->callback([&arguments, command] { arguments.command = command; });
+		added->add_option(subject, arguments.subject, subject_description)->required();
+		return added;
+	};
+	auto *run = add_command(RUN, "run", "Run a job's statements in order, then wait for its pipelines", "JOB",
+	                        "A SQL file. ${NAME} in a string takes an environment variable");
+	auto *sql = add_command(SQL, "sql", "Run statements and print the rows of each query", "SQL", "The statements, or - for standard input");
+	auto *explain = add_command(EXPLAIN, "explain", "Check a job and print its plans, writing nothing", "JOB", "A SQL file");
+	auto *status = add_command(STATUS, "status", "Show a checkpoint's last batch, offsets, rates and last error", "CHECKPOINT",
+	                           "The pipeline's checkpoint folder");
+	for (auto *command : {run, sql, status}) {
+		command->add_option("--format", arguments.format, "How to print rows; json is JSON Lines")
+		    ->check(CLI::IsMember({"table", "csv", "json"}));
+		command->add_flag("--no-header", arguments.no_header, "Leave out the column names");
+	}
+	for (auto *command : {run, sql, explain}) {
+		command->add_option("--database", arguments.database, "A DuckDB file to work in, instead of memory");
+	}
+	for (auto *command : {run, sql}) {
+		command->add_option("--log-format", arguments.log_format, "json gives one progress record a batch")
+		    ->check(CLI::IsMember({"text", "json"}));
+		command->add_option("--show-missed-keys", arguments.missed_keys,
+		                 "Show this many recently missed keys of each table, in progress and in the checkpoint")
+		    ->check(CLI::Range(0, 100));
+	}
+	run->add_option("--metrics-listen", arguments.metrics_address, "Serve /metrics and /health on HOST:PORT");
+
+	// SQL that opens with a comment looks like a flag.
+	std::vector<std::string> reversed(std::reverse_iterator(values + count), std::reverse_iterator(values + 1));
+	for (auto &value : reversed) {
+		value.insert(0, value.starts_with("--") && value.find('\n') != std::string::npos ? " " : "");
+	}
+	try {
+		app.parse(reversed);
+	} catch (const CLI::Success &request) {
+		app.exit(request);
+		return std::nullopt;
+	} catch (const CLI::ParseError &error) {
+		throw std::invalid_argument(error.what());
+	}
+	if (app.get_subcommands().empty()) {
+		throw std::invalid_argument("A command is required: run, sql, explain or status");
+	}
+	return arguments;
+}
+
+} // namespace keyjoin

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+// Apart from DuckDB's headers, which with CLI11's would double the time to compile either.
+namespace keyjoin {
+
+struct Arguments {
+	enum class Command : uint8_t { RUN, SQL, EXPLAIN, STATUS };
+
+	Command command = Command::RUN;
+	//! The job file, the SQL or the checkpoint.
+	std::string subject;
+	std::string database;
+	std::string format = "table";
+	bool no_header = false;
+	std::string log_format = "text";
+	std::string metrics_address;
+	int missed_keys = 0;
+};
+
+//! Nothing if it has printed the help or the version. Throws std::invalid_argument for a wrong call.
+std::optional<Arguments> ParseArguments(int count, char **values, const std::string &version);
+
+} // namespace keyjoin

@@ -1,0 +1,82 @@
+#include "arguments.hpp"
+#include "common/error.hpp"
+#include "common/text.hpp"
+#include "explain_job.hpp"
+#include "extension.hpp"
+#include "metrics_server.hpp"
+#include "result_printer.hpp"
+
+namespace keyjoin {
+
+static Script ScriptOf(const Arguments &arguments) {
+	if (arguments.command == Arguments::Command::STATUS) {
+		const auto folder = StringUtil::Replace(QuoteLiteral(arguments.subject), "${", "$' || '{");
+		return {"", {{"FROM keyjoin_checkpoint(" + folder + ")", 1}}};
+	}
+	if (arguments.command == Arguments::Command::SQL && arguments.subject != "-") {
+		return {"", SplitStatements(arguments.subject)};
+	}
+	auto script = ReadScript(arguments.subject);
+	for (auto &statement : script.statements) {
+		const auto tokens = Tokenize(statement.sql);
+		if (arguments.subject == "-" && std::ranges::any_of(tokens, [](auto &token) { return token.Is("stream_stdin"); })) {
+			throw NamedError("BAD_INPUT.STDIN_IN_USE");
+		}
+	}
+	return script;
+}
+
+static void Execute(const Arguments &arguments, ProgressLog &log) {
+	const auto script = ScriptOf(arguments);
+	if (arguments.command == Arguments::Command::EXPLAIN) {
+		Session session("", log);
+		return ExplainJob(session, script, arguments.database);
+	}
+	Session session(arguments.database, log);
+	const auto metrics_server = arguments.metrics_address.empty()
+	                                ? nullptr
+	                                : make_uniq<MetricsServer>(arguments.metrics_address, PipelineRegistry::Of(session.Context()));
+	if (arguments.missed_keys > 0) {
+		session.Run(string("SET ") + MissedKeys::SETTING + " = " + to_string(arguments.missed_keys));
+	}
+	session.ForEachStatement(script, [&](unique_ptr<SQLStatement> statement) {
+		PrintResult(session.Context(), *session.Run(std::move(statement)), {arguments.format, !arguments.no_header});
+	});
+	session.AwaitPipelines([&](const PipelineStatus &status) {
+		return arguments.command == Arguments::Command::RUN || status.ends_by_itself;
+	});
+}
+
+static int Report(ProgressLog &log, const ErrorData &error, const string &where = "") {
+	const auto named = WithName(error);
+	log.Error(named, where);
+	return DefinitionOf(named)->kind == ErrorKind::STATEMENT ? 2 : 1;
+}
+
+static int Main(int count, char **values) {
+	optional<Arguments> arguments;
+	try {
+		arguments = ParseArguments(count, values, "keyjoin " + KeyjoinExtension().Version() + " (DuckDB " + DuckDB::LibraryVersion() + ")");
+	} catch (const std::invalid_argument &error) {
+		ProgressLog log(false);
+		return Report(log, NamedError("INVALID_CALL", {error.what()}));
+	}
+	if (!arguments) {
+		return 0;
+	}
+	ProgressLog log(arguments->log_format == "json");
+	try {
+		Execute(*arguments, log);
+		return 0;
+	} catch (const LocatedError &located) {
+		return Report(log, located.error, located.where);
+	} catch (const std::exception &error) {
+		return Report(log, error);
+	}
+}
+
+} // namespace keyjoin
+
+int main(int count, char **values) { // NOLINT(bugprone-exception-escape): only a failure to report an error escapes
+	return keyjoin::Main(count, values);
+}

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "stream/pipeline_status.hpp"
+
+namespace keyjoin {
+
+//! Serves the pipelines' figures at /metrics, for Prometheus, and a health check at /health.
+class MetricsServer {
+public:
+	//! `address` is HOST:PORT, or a bare port for loopback. Throws METRICS_LISTEN_FAILED.
+	MetricsServer(const string &address, const PipelineRegistry &pipelines);
+	~MetricsServer();
+
+private:
+	struct Server;
+	unique_ptr<Server> server;
+};
+
+} // namespace keyjoin

@@ -1,0 +1,101 @@
+#include "script.hpp"
+
+#include "common/error.hpp"
+#include "common/redact.hpp"
+#include "common/text.hpp"
+#include "formats/line_reader.hpp"
+
+#include <fstream>
+#include <iostream>
+
+namespace keyjoin {
+
+static string ReadText(std::istream &input, const string &origin) {
+	const auto read = [&](std::span<char> buffer) {
+		if (input.read(buffer.data(), static_cast<std::streamsize>(buffer.size())).bad()) {
+			throw NamedError("INVALID_CALL", {"Cannot read " + origin + ": " + std::generic_category().message(errno)});
+		}
+		return static_cast<idx_t>(input.gcount());
+	};
+	LineReader lines(read, true);
+	string text;
+	while (const auto line = lines.Next()) {
+		if (!IsValidUtf8(*line) || line->find('\0') != string_view::npos) {
+			throw NamedError("INVALID_CALL", {"Line " + to_string(lines.LinesRead()) + " of " + origin + " is not UTF-8 text"});
+		}
+		text.append(*line).append("\n");
+	}
+	return text;
+}
+
+Script ReadScript(const string &path) {
+	if (path == "-") {
+		return {"standard input", SplitStatements(ReadText(std::cin, "standard input"))};
+	}
+	std::ifstream file(path, std::ios::binary);
+	if (!file) {
+		throw NamedError("INVALID_CALL", {"Cannot open " + path + ": " + std::generic_category().message(errno)});
+	}
+	return {path, SplitStatements(ReadText(file, path))};
+}
+
+static bool NamesCredential(string_view name) {
+	const auto lower = StringUtil::Lower(string(name));
+	return std::ranges::any_of(std::array {"pass", "pwd", "secret", "token", "api_key", "apikey", "authorization"},
+	                           [&](const char *word) { return lower.find(word) != string::npos; });
+}
+
+static string VariableValue(const string &name) {
+	const auto *value = std::getenv(name.c_str()); // NOLINT(concurrency-mt-unsafe): nothing here sets variables
+	if (!value) {
+		throw NamedError("MISSING_VARIABLE", {name});
+	}
+	if (NamesCredential(name)) {
+		RememberSecret(value);
+	}
+	return value;
+}
+
+static string SubstituteInText(string_view text) {
+	string result;
+	for (auto start = text.find("${"); start != string_view::npos; start = text.find("${")) {
+		const auto *end = std::find_if_not(text.begin() + start + 2, text.end(), [](char character) {
+			return StringUtil::CharacterIsAlphaNumeric(character) || character == '_';
+		});
+		const string name(text.begin() + start + 2, end);
+		result += text.substr(0, start);
+		if (name.empty() || end == text.end() || *end != '}') {
+			result += "${";
+			text.remove_prefix(start + 2);
+			continue;
+		}
+		result += start > 0 && text[start - 1] == '$' ? "{" + name + "}" : VariableValue(name);
+		text = {end + 1, text.end()};
+	}
+	return result.append(text);
+}
+
+string SubstituteVariables(const string &sql) {
+	string result;
+	idx_t copied = 0;
+	for (auto &token : Tokenize(sql)) {
+		if (token.kind == TokenKind::STRING && token.text.find("${") != string_view::npos) {
+			result += sql.substr(copied, token.offset - copied) + QuoteLiteral(SubstituteInText(token.Unquoted()));
+			copied = token.End();
+		}
+	}
+	return result + sql.substr(copied);
+}
+
+ErrorData WithoutQuotedCredentials(const ErrorData &error, const string &sql) {
+	if (Redact(sql) == sql && !NamesCredential(sql) && sql.find("${") == string::npos) {
+		return error;
+	}
+	auto message = error.RawMessage().substr(0, error.RawMessage().find("\n\nLINE "));
+	if (const auto near = message.find(" at or near \""); near != string::npos && message.find('\'', near) != string::npos) {
+		message.replace(near, string::npos, " at or near a string");
+	}
+	return Exception(error.ExtraInfo(), error.Type(), message);
+}
+
+} // namespace keyjoin

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "common/sql_lexer.hpp"
+#include "duckdb/common/error_data.hpp"
+
+// SQL as the user gives it to the command line.
+namespace keyjoin {
+
+struct Script {
+	//! For messages. Empty for SQL given as an argument.
+	string origin;
+	vector<SourceStatement> statements;
+};
+
+//! `-` is standard input. Takes UTF-8, with or without a byte-order mark, and UTF-16 with one.
+Script ReadScript(const string &path);
+
+//! Replaces each `${NAME}` inside a string literal by that environment variable, as text. `$${NAME}` stays `${NAME}`.
+string SubstituteVariables(const string &sql);
+
+//! DuckDB's errors quote a stretch of the statement, cut anywhere. If `sql` may hold a credential, this drops it.
+ErrorData WithoutQuotedCredentials(const ErrorData &error, const string &sql);
+
+} // namespace keyjoin

@@ -1,0 +1,96 @@
+#include "session.hpp"
+
+#include "common/error.hpp"
+#include "common/hint_comments.hpp"
+#include "common/run_statement.hpp"
+#include "common/warning.hpp"
+#include "duckdb/parser/parser.hpp"
+#include "extension.hpp"
+
+namespace keyjoin {
+
+static DuckDB OpenDatabase(const string &path) {
+	SignalWatcher::BlockSignals();
+	DuckDB database(path.empty() ? nullptr : path.c_str());
+	database.LoadStaticExtension<KeyjoinExtension>();
+	return database;
+}
+
+Session::Session(const string &database_path, ProgressLog &log)
+    : database(OpenDatabase(database_path)), connection(database), pipelines(PipelineRegistry::Of(Context())),
+      signals([this](int count) { OnSignal(count); }) {
+	SetWarningHandler(Context(), [&log](const string &text) { log.Warning(text); });
+	pipelines.SetListener([&log](PipelineEvent event, const PipelineStatus &status) { log.Pipeline(event, status); });
+}
+
+void Session::OnSignal(int count) {
+	if (count > 2) {
+		std::_Exit(1);
+	}
+	signalled.Cancel();
+	connection.Interrupt();
+	for (auto &pipeline : pipelines.All()) {
+		count == 1 ? pipeline->RequestStop() : pipeline->Abandon();
+	}
+}
+
+void Session::ForEachStatement(const Script &script, const std::function<void(unique_ptr<SQLStatement>)> &handle) {
+	const auto located = [&](const SourceStatement &source, const string &sql, const auto &step) {
+		try {
+			step();
+		} catch (const std::exception &exception) {
+			ErrorData error(exception);
+			if (error.RawMessage().find("\nLINE ") == string::npos) {
+				error.AddErrorLocation(sql);
+			}
+			throw LocatedError(WithoutQuotedCredentials(error, source.sql),
+			                   script.origin.empty() ? "" : "the statement at line " + to_string(source.line) + " of " + script.origin);
+		}
+	};
+	// A typing mistake near the end should not surface after the first statements have run for an hour.
+	vector<string> texts;
+	for (auto &source : script.statements) {
+		auto &sql = texts.emplace_back(source.sql);
+		located(source, sql, [&] {
+			Parser(Context().GetParserOptions()).ParseQuery(sql = SubstituteVariables(sql));
+		});
+	}
+	for (idx_t i = 0; i < texts.size(); i++) {
+		located(script.statements[i], texts[i], [&] {
+			for (auto &statement : connection.ExtractStatements(texts[i] = HintCommentsToMarkers(Context(), texts[i]))) {
+				handle(std::move(statement));
+			}
+		});
+	}
+}
+
+unique_ptr<QueryResult> Session::Run(unique_ptr<SQLStatement> statement) {
+	QueryParameters parameters;
+	parameters.memory_type = QueryResultMemoryType::BUFFER_MANAGED;
+	return RunStatement(connection, std::move(statement), signalled, parameters);
+}
+
+unique_ptr<QueryResult> Session::Run(const string &sql) {
+	return Run(ParseStatement(Context(), sql));
+}
+
+void Session::AwaitPipelines(const std::function<bool(const PipelineStatus &)> &wanted) {
+	const auto all = pipelines.All();
+	const auto any = [&](const auto &matches) {
+		return std::ranges::any_of(all, [&](auto &pipeline) { return matches(pipeline->Status()); });
+	};
+	while (!signalled.IsCancelled() && any([&](const auto &status) { return status.IsActive() && wanted(status); }) &&
+	       !any([](const auto &status) { return status.state == PipelineState::FAILED; })) {
+		std::this_thread::sleep_for(50ms);
+	}
+	for (auto &pipeline : all) {
+		pipeline->RequestStop();
+	}
+	for (auto &pipeline : all) {
+		if (const auto status = pipeline->Await(Cancellation()); status.state == PipelineState::FAILED) {
+			throw LocatedError(status.last_error, "pipeline " + status.name);
+		}
+	}
+}
+
+} // namespace keyjoin

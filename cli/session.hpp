@@ -1,0 +1,49 @@
+#pragma once
+
+#include "duckdb/main/connection.hpp"
+#include "duckdb/main/database.hpp"
+#include "progress_log.hpp"
+#include "script.hpp"
+#include "signal_watcher.hpp"
+
+namespace keyjoin {
+
+//! An error, and where in the user's input it arose.
+struct LocatedError : std::exception {
+	LocatedError(ErrorData error, string where) : error(std::move(error)), where(std::move(where)) {
+	}
+	ErrorData error;
+	string where;
+};
+
+//! A database with keyjoin loaded, and the one connection that a command uses.
+//! The first signal cancels the statement and stops the pipelines, the second abandons their batches, the third exits.
+class Session {
+public:
+	//! An empty path is an in-memory database.
+	Session(const string &database_path, ProgressLog &log);
+
+	//! Calls `handle` with each statement, its variables and hints filled in. Throws LocatedError.
+	void ForEachStatement(const Script &script, const std::function<void(unique_ptr<SQLStatement>)> &handle);
+	unique_ptr<QueryResult> Run(unique_ptr<SQLStatement> statement);
+	unique_ptr<QueryResult> Run(const string &sql);
+
+	//! Until those that `wanted` picks have ended, and then stops the others.
+	//! If one fails, it stops them all and throws that one's LocatedError.
+	void AwaitPipelines(const std::function<bool(const PipelineStatus &)> &wanted);
+
+	ClientContext &Context() {
+		return *connection.context;
+	}
+
+private:
+	void OnSignal(int count);
+
+	DuckDB database;
+	Connection connection;
+	PipelineRegistry &pipelines;
+	Cancellation signalled;
+	SignalWatcher signals;
+};
+
+} // namespace keyjoin

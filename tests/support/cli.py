@@ -1,0 +1,35 @@
+"""The keyjoin program, as a user runs it."""
+
+import contextlib
+import os
+import subprocess
+from pathlib import Path
+
+from testbed.server import KEYJOIN
+
+
+def keyjoin(*arguments, stdin="", env=None, status=0):
+    """Runs it to its end, and checks the exit status unless that is None."""
+    done = subprocess.run(
+        [KEYJOIN, *arguments], input=stdin, env=os.environ | (env or {}), capture_output=True, text=True, timeout=120, check=False
+    )
+    assert status in (None, done.returncode), done.stderr
+    return done
+
+
+def csv_rows(sql, **options):
+    return keyjoin("sql", "--format", "csv", "--no-header", sql, **options).stdout.splitlines()
+
+
+@contextlib.contextmanager
+def running(*arguments, **options):
+    """Kills it on leaving, if it still runs. Its standard error is appended to the file `stderr`."""
+    with Path("stderr").open("ab") as log, subprocess.Popen([KEYJOIN, *arguments], **{"stderr": log, **options}) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def logged():
+    return Path("stderr").read_text()

@@ -1,0 +1,71 @@
+"""A TCP proxy on loopback that injects faults between keyjoin and a real server."""
+
+import contextlib
+import select
+import socket
+import threading
+
+from testbed.server import HOST
+
+
+class Proxy:
+    def __init__(self, target_port):
+        self.target_port = target_port
+        self.listener = socket.create_server((HOST, 0))
+        self.port = self.listener.getsockname()[1]
+        self.is_down = False
+        """Connections are dropped as they come, and when they next carry data."""
+        self.is_silent = False
+        """Requests are swallowed."""
+        self.cuts = []
+        """Each cuts one connection, once the server has sent that many more bytes."""
+        self.cuts_made = 0
+        self._lock = threading.Lock()
+        self._is_closed = False
+        self._threads = [threading.Thread(target=self._accept)]
+
+    def __enter__(self):
+        self._threads[0].start()
+        return self
+
+    def __exit__(self, *_):
+        self._is_closed = True
+        self.listener.shutdown(socket.SHUT_RDWR)
+        for thread in self._threads:
+            thread.join()
+        self.listener.close()
+
+    def _accept(self):
+        with contextlib.suppress(OSError):
+            while True:
+                thread = threading.Thread(target=self._relay, args=[self.listener.accept()[0]])
+                thread.start()
+                self._threads.append(thread)
+
+    def _allowance(self, size):
+        """How much of a reply may pass."""
+        with self._lock:
+            if not self.cuts:
+                return size
+            if self.cuts[0] >= size:
+                self.cuts[0] -= size
+                return size
+            self.cuts_made += 1
+            return self.cuts.pop(0)
+
+    def _relay(self, client):
+        with client, contextlib.suppress(OSError), socket.create_connection((HOST, self.target_port)) as server:
+            for end in (client, server):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while not self._is_closed:
+                for sender in select.select([client, server], [], [], 0.1)[0]:
+                    data = sender.recv(65536)
+                    if not data or self.is_down:
+                        return
+                    if sender is server:
+                        allowed = self._allowance(len(data))
+                        client.sendall(data[:allowed])
+                        if allowed < len(data):
+                            return
+                    elif not self.is_silent:
+                        server.sendall(data)
