@@ -20,9 +20,9 @@ add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers -Wno-a
                     -Wno-stringop-overread -fno-strict-aliasing)
 add_compile_definitions(DUCKDB_BUILD_LOADABLE_EXTENSION KEYJOIN_VERSION="${PROJECT_VERSION}")
 include_directories(src)
-include_directories(SYSTEM ${PREFIX}/include ${DUCKDB_HEADERS}/src/include ${DUCKDB_HEADERS}/third_party/fmt/include
-                    ${DUCKDB_HEADERS}/third_party/utf8proc/include)
-link_directories(${PREFIX}/lib)
+include_directories(SYSTEM ${PREFIX}/include ${PREFIX}/include/mariadb ${DUCKDB_HEADERS}/src/include
+                    ${DUCKDB_HEADERS}/third_party/fmt/include ${DUCKDB_HEADERS}/third_party/utf8proc/include)
+link_directories(${PREFIX}/lib ${PREFIX}/lib/mariadb)
 add_link_options(LINKER:-rpath,${PREFIX}/lib LINKER:--as-needed)
 
 file(GLOB_RECURSE CORE_SOURCES CONFIGURE_DEPENDS src/*.cpp)
@@ -63,6 +63,14 @@ file(GLOB CLI_SOURCES CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(keyjoin ${CLI_SOURCES})
 link_keyjoin(keyjoin)
 set_source_files_properties(cli/arguments.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
+
+file(GLOB TEST_SOURCES CONFIGURE_DEPENDS tests/cpp/*.cpp)
+add_executable(keyjoin_tests ${TEST_SOURCES} examples/connector/notes.cpp)
+link_keyjoin(keyjoin_tests)
+target_link_libraries(keyjoin_tests PRIVATE gtest gtest_main)
+
+add_library(disk_faults MODULE tests/faults/disk_faults.cpp)
+target_link_libraries(disk_faults PRIVATE dl)
 
 add_library(keyjoin_shared MODULE)
 target_link_libraries(keyjoin_shared PRIVATE keyjoin_core)

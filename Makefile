@@ -10,14 +10,17 @@ BUILD_ENV := $(call cached,build.yml)
 SERVERS_ENV := $(call cached,servers.yml,$(SERVERS_CACHE))
 LINT_ENV := $(call cached,lint.yml)
 DUCKDB_HEADERS := $(call cached,duckdb-headers.txt)
+PYTHON_CLIENTS := $(call cached,python-clients.txt)
+KAFKA_JARS := $(call cached,kafka.xml)
 
 IN_BUILD_ENV := PATH="$(BUILD_ENV)/bin:$$PATH" CCACHE_DIR="$(CACHE)/ccache" CCACHE_BASEDIR="$(CURDIR)" \
 	CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
-PYTHON := PYTHONDONTWRITEBYTECODE=1 KEYJOIN_SERVERS="$(SERVERS_ENV)" KEYJOIN_CACHE="$(CACHE)" "$(BUILD_ENV)/bin/python"
-LINT := "$(LINT_ENV)/bin/python" scripts/lint.py --build-env "$(BUILD_ENV)" --duckdb "$(DUCKDB_HEADERS)" \
-	--cache "$(CACHE)/lint-results" --jobs $(JOBS)
+PYTHON := PYTHONDONTWRITEBYTECODE=1 PYTHONPATH="$(PYTHON_CLIENTS)" KEYJOIN_SERVERS="$(SERVERS_ENV)" \
+	KEYJOIN_KAFKA="$(KAFKA_JARS)" "$(BUILD_ENV)/bin/python"
+LINT := PYTHONPATH="$(PYTHON_CLIENTS)" "$(LINT_ENV)/bin/python" scripts/lint.py --build-env "$(BUILD_ENV)" \
+	--duckdb "$(DUCKDB_HEADERS)" --cache "$(CACHE)/lint-results" --jobs $(JOBS)
 
-.PHONY: build build-all demo test lint format bench docs clean build-env servers-env lint-env configure
+.PHONY: build build-all demo test lint format bench docs clean build-env python-clients servers-env lint-env configure
 
 build: configure
 	@$(IN_BUILD_ENV) cmake --build build --parallel $(JOBS) --target keyjoin keyjoin_loadable
@@ -28,16 +31,16 @@ build-all: configure
 demo: build
 	@PYTHON="$(BUILD_ENV)/bin/python" examples/demo.sh
 
-test: build-all servers-env
+test: build-all servers-env python-clients
 	$(PYTHON) -m pytest $(PYTEST_ARGS)
 
-bench: build-all servers-env
+bench: build-all servers-env python-clients
 	$(PYTHON) -m bench $(BENCH_ARGS)
 
-lint: build-env lint-env
+lint: python-clients lint-env
 	$(LINT)
 
-format: build-env lint-env
+format: lint-env
 	$(LINT) --format
 
 docs: build
@@ -55,11 +58,15 @@ configure: build-env
 		echo "$(BUILD_ENV) $(DUCKDB_HEADERS)" > build/environment; }
 
 build-env:
-	@scripts/ensure_env.sh env/build.yml "$(BUILD_ENV)"
-	@scripts/fetch_duckdb_headers.sh "$(BUILD_ENV)/bin/python" env/duckdb-headers.txt "$(DUCKDB_HEADERS)"
+	@scripts/once.sh "$(BUILD_ENV)" scripts/create_env.sh env/build.yml "$(BUILD_ENV)"
+	@scripts/once.sh "$(DUCKDB_HEADERS)" scripts/fetch_duckdb_headers.sh "$(BUILD_ENV)/bin/python" env/duckdb-headers.txt "$(DUCKDB_HEADERS)"
+
+python-clients: build-env
+	@scripts/once.sh "$(PYTHON_CLIENTS)" "$(BUILD_ENV)/bin/python" -m pip install --requirement env/python-clients.txt --target "$(PYTHON_CLIENTS)"
 
 servers-env:
-	@scripts/ensure_env.sh env/servers.yml "$(SERVERS_ENV)"
+	@scripts/once.sh "$(SERVERS_ENV)" scripts/create_env.sh env/servers.yml "$(SERVERS_ENV)"
+	@scripts/once.sh "$(KAFKA_JARS)" scripts/fetch_jars.sh "$(SERVERS_ENV)" env/kafka.xml "$(KAFKA_JARS)"
 
 lint-env:
-	@scripts/ensure_env.sh env/lint.yml "$(LINT_ENV)"
+	@scripts/once.sh "$(LINT_ENV)" scripts/create_env.sh env/lint.yml "$(LINT_ENV)"

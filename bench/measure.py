@@ -47,7 +47,9 @@ def run_process(*command: str | Path, cwd: Path | None = None) -> Run:
         before = os.times()
         start = time.perf_counter()
         # A child of this process would inherit our own peak memory, so a small launcher measures it.
-        done = subprocess.run([program("peak_memory"), peak_file, *command], cwd=cwd, capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            [program("peak_memory"), peak_file, *command], cwd=cwd, capture_output=True, text=True, check=False
+        )
         seconds = time.perf_counter() - start
         after = os.times()
         if done.returncode != 0:

@@ -23,14 +23,18 @@ def write_floor_keys(folder: Path) -> int:
     matches = 0
     with (folder / "keys").open("wb") as output:
         for file in sorted((folder / "events").iterdir()):
-            [(keys,)] = duckdb.execute("SELECT list_sort(list(DISTINCT customer_id)) FROM read_json(?)", [str(file)]).fetchall()
+            [(keys,)] = duckdb.execute(
+                "SELECT list_sort(list(DISTINCT customer_id)) FROM read_json(?)", [str(file)]
+            ).fetchall()
             output.write(struct.pack(f"<{len(keys) + 1}q", len(keys), *keys))
             matches += sum(key <= CUSTOMERS for key in keys)
     return matches
 
 
 def time_fetch(postgres: Postgres, folder: Path, request_size: int, expected_rows: int) -> float:
-    seconds, rows = run_process(program("floor_postgres"), postgres.url(), folder / "keys", str(request_size)).output.split()
+    seconds, rows = run_process(
+        program("floor_postgres"), postgres.url(), folder / "keys", str(request_size)
+    ).output.split()
     if int(rows) != expected_rows:
         raise RuntimeError(f"the bare client got {rows} rows, not {expected_rows}")
     return float(seconds)
@@ -59,13 +63,20 @@ def time_keyjoin(postgres: Postgres, folder: Path) -> Run:
 
 def join_in_postgres(postgres: Postgres, folder: Path) -> None:
     """Writes expected.csv: PostgreSQL's own join of the same events, in their order."""
-    duckdb.execute(f"COPY (FROM read_json('{folder}/events/*.json', columns = {EVENT_COLUMNS})) TO '{folder}/events.csv'")
+    duckdb.execute(
+        f"COPY (FROM read_json('{folder}/events/*.json', columns = {EVENT_COLUMNS})) TO '{folder}/events.csv'"
+    )
     with postgres.connect() as connection, connection.cursor() as cursor:
-        cursor.execute("CREATE TEMP TABLE events (event_id bigint, customer_id bigint, amount float8, ts timestamp, sku text)")
+        cursor.execute(
+            "CREATE TEMP TABLE events (event_id bigint, customer_id bigint, amount float8, ts timestamp, sku text)"
+        )
         with cursor.copy("COPY events FROM STDIN (FORMAT csv, HEADER)") as copy:
             copy.write((folder / "events.csv").read_bytes())
         query = ENRICHED.replace("db.", "") + " ORDER BY event_id"
-        with cursor.copy(f"COPY ({query}) TO STDOUT (FORMAT csv, HEADER)".encode()) as copy, (folder / "expected.csv").open("wb") as file:
+        with (
+            cursor.copy(f"COPY ({query}) TO STDOUT (FORMAT csv, HEADER)".encode()) as copy,
+            (folder / "expected.csv").open("wb") as file,
+        ):
             file.writelines(copy)
 
 

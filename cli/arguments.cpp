@@ -11,18 +11,21 @@ std::optional<Arguments> ParseArguments(int count, char **values, const std::str
 	app.set_version_flag("--version", version);
 	app.footer("Exit status: 0, or 1 for a failure while running, or 2 for a wrong call or statement.");
 	app.require_subcommand(0, 1);
-	const auto add_command = [&](Arguments::Command command, const char *name, const char *description, const char *subject,
-	                             const char *subject_description) {
-		auto *added = app.add_subcommand(name, description)->callback([&arguments, command] { arguments.command = command; });
+	const auto add_command = [&](Arguments::Command command, const char *name, const char *description,
+	                             const char *subject, const char *subject_description) {
+		auto *added =
+		    app.add_subcommand(name, description)->callback([&arguments, command] { arguments.command = command; });
 		added->add_option(subject, arguments.subject, subject_description)->required();
 		return added;
 	};
 	auto *run = add_command(RUN, "run", "Run a job's statements in order, then wait for its pipelines", "JOB",
 	                        "A SQL file. ${NAME} in a string takes an environment variable");
-	auto *sql = add_command(SQL, "sql", "Run statements and print the rows of each query", "SQL", "The statements, or - for standard input");
-	auto *explain = add_command(EXPLAIN, "explain", "Check a job and print its plans, writing nothing", "JOB", "A SQL file");
-	auto *status = add_command(STATUS, "status", "Show a checkpoint's last batch, offsets, rates and last error", "CHECKPOINT",
-	                           "The pipeline's checkpoint folder");
+	auto *sql = add_command(SQL, "sql", "Run statements and print the rows of each query", "SQL",
+	                        "The statements, or - for standard input");
+	auto *explain =
+	    add_command(EXPLAIN, "explain", "Check a job and print its plans, writing nothing", "JOB", "A SQL file");
+	auto *status = add_command(STATUS, "status", "Show a checkpoint's last batch, offsets, rates and last error",
+	                           "CHECKPOINT", "The pipeline's checkpoint folder");
 	for (auto *command : {run, sql, status}) {
 		command->add_option("--format", arguments.format, "How to print rows; json is JSON Lines")
 		    ->check(CLI::IsMember({"table", "csv", "json"}));
@@ -34,7 +37,8 @@ std::optional<Arguments> ParseArguments(int count, char **values, const std::str
 	for (auto *command : {run, sql}) {
 		command->add_option("--log-format", arguments.log_format, "json gives one progress record a batch")
 		    ->check(CLI::IsMember({"text", "json"}));
-		command->add_option("--show-missed-keys", arguments.missed_keys,
+		command
+		    ->add_option("--show-missed-keys", arguments.missed_keys,
 		                 "Show this many recently missed keys of each table, in progress and in the checkpoint")
 		    ->check(CLI::Range(0, 100));
 	}

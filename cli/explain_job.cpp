@@ -7,6 +7,7 @@
 #include "duckdb/parser/expression/constant_expression.hpp"
 #include "duckdb/parser/parsed_data/create_secret_info.hpp"
 #include "duckdb/parser/parsed_data/create_table_info.hpp"
+#include "duckdb/parser/query_node/select_node.hpp"
 #include "duckdb/parser/statement/list.hpp"
 #include "duckdb/parser/tableref/subqueryref.hpp"
 #include "result_printer.hpp"
@@ -46,7 +47,8 @@ static string DatabaseName(Session &session, const string &path) {
 static void Attach(Session &session, unique_ptr<SQLStatement> statement) {
 	auto &info = *statement->Cast<AttachStatement>().info;
 	const auto type = info.parsed_options.find("type");
-	if (type != info.parsed_options.end() && StringUtil::Lower(type->second->ToString()).find("duckdb") == string::npos) {
+	if (type != info.parsed_options.end() &&
+	    StringUtil::Lower(type->second->ToString()).find("duckdb") == string::npos) {
 		session.Run(std::move(statement));
 	} else {
 		AttachSchemaCopy(session, info.path, info.name.empty() ? DatabaseName(session, info.path) : info.name);
@@ -62,7 +64,8 @@ static void Create(Session &session, unique_ptr<SQLStatement> statement) {
 	if (info.type == CatalogType::TABLE_ENTRY && info.Cast<CreateTableInfo>().query) {
 		Explain(session, statement->Copy());
 		auto &query = info.Cast<CreateTableInfo>().query;
-		auto no_rows = unique_ptr_cast<SQLStatement, SelectStatement>(ParseStatement(session.Context(), "FROM source LIMIT 0"));
+		auto no_rows =
+		    unique_ptr_cast<SQLStatement, SelectStatement>(ParseStatement(session.Context(), "FROM source LIMIT 0"));
 		no_rows->node->Cast<SelectNode>().from_table = make_uniq<SubqueryRef>(std::move(query));
 		query = std::move(no_rows);
 	}
@@ -119,7 +122,8 @@ void ExplainJob(Session &session, const Script &script, const string &database_p
 		AttachSchemaCopy(session, database_path, DatabaseName(session, database_path));
 		session.Run("USE " + QuoteIdentifier(DatabaseName(session, database_path)));
 	}
-	session.ForEachStatement(script, [&](unique_ptr<SQLStatement> statement) { ExplainOne(session, std::move(statement)); });
+	session.ForEachStatement(script,
+	                         [&](unique_ptr<SQLStatement> statement) { ExplainOne(session, std::move(statement)); });
 }
 
 } // namespace keyjoin

@@ -19,7 +19,8 @@ static Script ScriptOf(const Arguments &arguments) {
 	auto script = ReadScript(arguments.subject);
 	for (auto &statement : script.statements) {
 		const auto tokens = Tokenize(statement.sql);
-		if (arguments.subject == "-" && std::ranges::any_of(tokens, [](auto &token) { return token.Is("stream_stdin"); })) {
+		if (arguments.subject == "-" &&
+		    std::ranges::any_of(tokens, [](auto &token) { return token.Is("stream_stdin"); })) {
 			throw NamedError("BAD_INPUT.STDIN_IN_USE");
 		}
 	}
@@ -33,9 +34,10 @@ static void Execute(const Arguments &arguments, ProgressLog &log) {
 		return ExplainJob(session, script, arguments.database);
 	}
 	Session session(arguments.database, log);
-	const auto metrics_server = arguments.metrics_address.empty()
-	                                ? nullptr
-	                                : make_uniq<MetricsServer>(arguments.metrics_address, PipelineRegistry::Of(session.Context()));
+	const auto metrics_server =
+	    arguments.metrics_address.empty()
+	        ? nullptr
+	        : make_uniq<MetricsServer>(arguments.metrics_address, PipelineRegistry::Of(session.Context()));
 	if (arguments.missed_keys > 0) {
 		session.Run(string("SET ") + MissedKeys::SETTING + " = " + to_string(arguments.missed_keys));
 	}
@@ -56,7 +58,8 @@ static int Report(ProgressLog &log, const ErrorData &error, const string &where 
 static int Main(int count, char **values) {
 	optional<Arguments> arguments;
 	try {
-		arguments = ParseArguments(count, values, "keyjoin " + KeyjoinExtension().Version() + " (DuckDB " + DuckDB::LibraryVersion() + ")");
+		arguments = ParseArguments(
+		    count, values, "keyjoin " + KeyjoinExtension().Version() + " (DuckDB " + DuckDB::LibraryVersion() + ")");
 	} catch (const std::invalid_argument &error) {
 		ProgressLog log(false);
 		return Report(log, NamedError("INVALID_CALL", {error.what()}));

@@ -50,7 +50,9 @@ static string JsonLine(const string &event, Json fields) {
 //! With the field names of Spark's StreamingQueryProgress, where they fit.
 static Json ProgressRecord(const PipelineStatus &status) {
 	auto &batch = status.last_batch;
-	const auto per_second = [&](Duration time) { return static_cast<double>(batch.input_rows) / std::chrono::duration<double>(time).count(); };
+	const auto per_second = [&](Duration time) {
+		return static_cast<double>(batch.input_rows) / std::chrono::duration<double>(time).count();
+	};
 	Json record {{"id", status.id},
 	             {"name", status.name},
 	             {"batchId", batch.number},
@@ -82,18 +84,21 @@ void ProgressLog::Pipeline(PipelineEvent event, const PipelineStatus &status) {
 	case PipelineEvent::STARTED: {
 		const auto after = status.last_batch.number;
 		fields["lastBatchId"] = after;
-		return Line(as_json ? JsonLine("started", fields) : prefix + (after == 0 ? "started" : "resumed after batch " + to_string(after)));
+		return Line(as_json ? JsonLine("started", fields)
+		                    : prefix + (after == 0 ? "started" : "resumed after batch " + to_string(after)));
 	}
 	case PipelineEvent::BATCH_COMMITTED:
 		return as_json ? Line(JsonLine("progress", ProgressRecord(status))) : Batch(status);
 	case PipelineEvent::ATTEMPT_FAILED:
 		fields["message"] = status.last_error.RawMessage();
-		return Line(as_json ? JsonLine("retrying", fields) : prefix + "will try again: " + status.last_error.RawMessage());
+		return Line(as_json ? JsonLine("retrying", fields)
+		                    : prefix + "will try again: " + status.last_error.RawMessage());
 	case PipelineEvent::ENDED:
 		live_parts.erase(status.name);
 		fields["state"] = StateName(status.state);
 		return Line(as_json ? JsonLine("ended", fields)
-		                    : prefix + StateName(status.state) + " after batch " + to_string(status.last_batch.number) + ", " + Summary(status));
+		                    : prefix + StateName(status.state) + " after batch " + to_string(status.last_batch.number) +
+		                          ", " + Summary(status));
 	}
 }
 
@@ -118,8 +123,10 @@ void ProgressLog::Error(const ErrorData &named_error, const string &where) {
 	const lock_guard<mutex> guard(lock);
 	live_parts.clear();
 	auto &definition = *DefinitionOf(named_error);
-	Line(as_json ? JsonLine("error", {{"error", definition.name}, {"sqlstate", definition.sqlstate},
-	                                  {"message", named_error.RawMessage()}, {"where", where}})
+	Line(as_json ? JsonLine("error", {{"error", definition.name},
+	                                  {"sqlstate", definition.sqlstate},
+	                                  {"message", named_error.RawMessage()},
+	                                  {"where", where}})
 	             : named_error.RawMessage() + (where.empty() ? "" : "\n  in " + where));
 }
 

@@ -56,7 +56,9 @@ static void PrintRows(ClientContext &context, MaterializedQueryResult &result, b
 		for (idx_t row = 0; row < texts.size(); row++) {
 			for (idx_t i = 0; i < cells.size(); i++) {
 				auto &column = texts.data[i];
-				cells[i] = FlatVector::IsNull(column, row) ? std::nullopt : optional(FlatVector::GetData<string_t>(column)[row].GetString());
+				cells[i] = FlatVector::IsNull(column, row)
+				               ? std::nullopt
+				               : optional(FlatVector::GetData<string_t>(column)[row].GetString());
 			}
 			lines += format_row(cells);
 		}
@@ -125,18 +127,20 @@ void PrintResult(ClientContext &context, QueryResult &any_result, const OutputSt
 	    (result.names == vector<string> {"Success"} && result.statement_type != StatementType::SELECT_STATEMENT)) {
 		return;
 	}
-	context.RunFunctionInTransaction([&] {
-		if (style.format == "json") {
-			PrintJson(context, result);
-		} else if (style.format == "csv") {
-			PrintText(style.has_header ? CsvLine({result.names.begin(), result.names.end()}) : "");
-			PrintRows(context, result, false, CsvLine);
-		} else if (result.names == vector<string> {"explain_key", "explain_value"}) {
-			PrintRows(context, result, false, [](const TextRow &cells) { return cells[1].value_or(""); });
-		} else {
-			PrintTable(context, result, style.has_header);
-		}
-	}, false);
+	context.RunFunctionInTransaction(
+	    [&] {
+		    if (style.format == "json") {
+			    PrintJson(context, result);
+		    } else if (style.format == "csv") {
+			    PrintText(style.has_header ? CsvLine({result.names.begin(), result.names.end()}) : "");
+			    PrintRows(context, result, false, CsvLine);
+		    } else if (result.names == vector<string> {"explain_key", "explain_value"}) {
+			    PrintRows(context, result, false, [](const TextRow &cells) { return cells[1].value_or(""); });
+		    } else {
+			    PrintTable(context, result, style.has_header);
+		    }
+	    },
+	    false);
 }
 
 } // namespace keyjoin

@@ -21,7 +21,8 @@ static string ReadText(std::istream &input, const string &origin) {
 	string text;
 	while (const auto line = lines.Next()) {
 		if (!IsValidUtf8(*line) || line->find('\0') != string_view::npos) {
-			throw NamedError("INVALID_CALL", {"Line " + to_string(lines.LinesRead()) + " of " + origin + " is not UTF-8 text"});
+			throw NamedError("INVALID_CALL",
+			                 {"Line " + to_string(lines.LinesRead()) + " of " + origin + " is not UTF-8 text"});
 		}
 		text.append(*line).append("\n");
 	}
@@ -92,7 +93,8 @@ ErrorData WithoutQuotedCredentials(const ErrorData &error, const string &sql) {
 		return error;
 	}
 	auto message = error.RawMessage().substr(0, error.RawMessage().find("\n\nLINE "));
-	if (const auto near = message.find(" at or near \""); near != string::npos && message.find('\'', near) != string::npos) {
+	if (const auto near = message.find(" at or near \"");
+	    near != string::npos && message.find('\'', near) != string::npos) {
 		message.replace(near, string::npos, " at or near a string");
 	}
 	return Exception(error.ExtraInfo(), error.Type(), message);

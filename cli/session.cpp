@@ -44,20 +44,21 @@ void Session::ForEachStatement(const Script &script, const std::function<void(un
 				error.AddErrorLocation(sql);
 			}
 			throw LocatedError(WithoutQuotedCredentials(error, source.sql),
-			                   script.origin.empty() ? "" : "the statement at line " + to_string(source.line) + " of " + script.origin);
+			                   script.origin.empty()
+			                       ? ""
+			                       : "the statement at line " + to_string(source.line) + " of " + script.origin);
 		}
 	};
 	// A typing mistake near the end should not surface after the first statements have run for an hour.
 	vector<string> texts;
 	for (auto &source : script.statements) {
 		auto &sql = texts.emplace_back(source.sql);
-		located(source, sql, [&] {
-			Parser(Context().GetParserOptions()).ParseQuery(sql = SubstituteVariables(sql));
-		});
+		located(source, sql, [&] { Parser(Context().GetParserOptions()).ParseQuery(sql = SubstituteVariables(sql)); });
 	}
 	for (idx_t i = 0; i < texts.size(); i++) {
 		located(script.statements[i], texts[i], [&] {
-			for (auto &statement : connection.ExtractStatements(texts[i] = HintCommentsToMarkers(Context(), texts[i]))) {
+			for (auto &statement :
+			     connection.ExtractStatements(texts[i] = HintCommentsToMarkers(Context(), texts[i]))) {
 				handle(std::move(statement));
 			}
 		});

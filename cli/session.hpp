@@ -32,7 +32,7 @@ public:
 	//! If one fails, it stops them all and throws that one's LocatedError.
 	void AwaitPipelines(const std::function<bool(const PipelineStatus &)> &wanted);
 
-	ClientContext &Context() {
+	ClientContext &Context() const {
 		return *connection.context;
 	}
 

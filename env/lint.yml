@@ -3,5 +3,4 @@ dependencies:
   - clang-tools=22.1
   - clang=22.1
   - ruff=0.16
-  - mypy=2.3
-  - python=3.12
+  - mypy=2

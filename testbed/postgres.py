@@ -33,9 +33,25 @@ class Postgres(Server):
             for path in [self.folder, *self.folder.iterdir()]:
                 os.chown(path, nobody.pw_uid, nobody.pw_gid)
             self.process_options = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-        options = ["-D", "data", "-U", USER, "--pwfile=password", "-A", "scram-sha-256", "-E", "UTF8", "--locale=C", "-N"]
+        options = [
+            "-D",
+            "data",
+            "-U",
+            USER,
+            "--pwfile=password",
+            "-A",
+            "scram-sha-256",
+            "-E",
+            "UTF8",
+            "--locale=C",
+            "-N",
+        ]
         subprocess.run(
-            [self.programs / "initdb", *options], check=True, stdout=subprocess.DEVNULL, cwd=self.folder, **self.process_options
+            [self.programs / "initdb", *options],
+            check=True,
+            stdout=subprocess.DEVNULL,
+            cwd=self.folder,
+            **self.process_options,
         )
         self.settings |= {"ssl": "on", "ssl_cert_file": str(self.certificate), "ssl_key_file": str(key)}
 

@@ -72,7 +72,12 @@ class Server(ABC):
         log = self.folder / "log"
         with log.open("ab") as output:
             process = subprocess.Popen(
-                self.command(), stdin=subprocess.DEVNULL, stdout=output, stderr=output, cwd=self.folder, **self.process_options
+                self.command(),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                cwd=self.folder,
+                **self.process_options,
             )
         self.process = process
         wait_until(lambda: process.poll() is not None or self.is_ready(), f"{type(self).__name__} to start", 180)

@@ -4,6 +4,20 @@ from testbed.postgres import Postgres
 from tests.support.engine import Engine
 from tests.support.stores import PostgresStore, SqliteStore
 
+SQL_STORES = ["postgres", "sqlite"]
+STORES = [*SQL_STORES]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--seed", type=int, default=1, help="of the tests that draw at random")
+    parser.addoption("--cases", type=int, default=400, help="for each differential test and store")
+
+
+@pytest.fixture
+def seed(request):
+    print("--seed", request.config.getoption("seed"))
+    return request.config.getoption("seed")
+
 
 @pytest.fixture(autouse=True)
 def work(tmp_path, monkeypatch):
@@ -36,7 +50,29 @@ def sqlite(work):
         yield store
 
 
-@pytest.fixture(params=["postgres", "sqlite"])
+@pytest.fixture(params=SQL_STORES)
 def sql_store(request):
     """Each store that is attached as a database."""
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=STORES)
+def store(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=[name for name in STORES if name != "sqlite"])
+def remote_store(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def report(request, capsys):
+    """Shows what a random test covered, with `-v`."""
+
+    def show(figures):
+        if request.config.get_verbosity() > 0:
+            with capsys.disabled():
+                print(f" {figures} ", end="")
+
+    return show

@@ -68,7 +68,9 @@ def run_block(engine, store, header, sql, expected):
                 engine.rows(sql)
         case ["metrics"]:
             metrics = engine.metrics()
-            assert [f"{name}={metrics.get(name)}" for name in (line.split("=")[0] for line in sql.splitlines())] == sql.splitlines()
+            assert [
+                f"{name}={metrics.get(name)}" for name in (line.split("=")[0] for line in sql.splitlines())
+            ] == sql.splitlines()
         case _:
             pytest.fail(f"unknown block {header}")
 

@@ -18,7 +18,9 @@ static constexpr Oid INT8_ARRAY_OID = 1016;
 
 static std::string BinaryArray(std::span<const uint64_t> keys) {
 	std::string bytes;
-	const auto append = [&](auto value) { bytes.append(reinterpret_cast<const char *>(&value), sizeof(value)); };
+	const auto append = [&](auto value) {
+		bytes.append(reinterpret_cast<const char *>(&value), sizeof(value));
+	};
 	for (const uint32_t field : {1U, 0U, INT8_OID, static_cast<uint32_t>(keys.size()), 1U}) {
 		append(htobe32(field));
 	}
@@ -56,7 +58,8 @@ static int TakeRowCount(PGconn *connection, PGresult *result) {
 static PGconn *Connect(const char *url) {
 	auto *connection = PQconnectdb(url);
 	TakeRowCount(connection, PQexec(connection, "SET plan_cache_mode = force_generic_plan"));
-	TakeRowCount(connection, PQprepare(connection, "", "SELECT id, name, tier, score FROM customers WHERE id = ANY($1)", 1, &INT8_ARRAY_OID));
+	TakeRowCount(connection, PQprepare(connection, "", "SELECT id, name, tier, score FROM customers WHERE id = ANY($1)",
+	                                   1, &INT8_ARRAY_OID));
 	return connection;
 }
 

@@ -9,7 +9,8 @@ string EscapeName(string_view name) {
 	string escaped;
 	for (auto character : name) {
 		const auto byte = static_cast<uint8_t>(character);
-		escaped += character == '%' || (!is_utf8 && byte >= 0x80) ? StringUtil::Format("%%%02X", byte) : string(1, character);
+		escaped +=
+		    character == '%' || (!is_utf8 && byte >= 0x80) ? StringUtil::Format("%%%02X", byte) : string(1, character);
 	}
 	return escaped;
 }

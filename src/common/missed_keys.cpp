@@ -8,8 +8,8 @@ namespace keyjoin {
 
 void MissedKeys::RegisterSetting(ExtensionLoader &loader) {
 	DBConfig::GetConfig(loader.GetDatabaseInstance())
-	    .AddExtensionOption(SETTING, "How many recently missed keys to show for each lookup table", LogicalType::UTINYINT,
-	                        Value::UTINYINT(0));
+	    .AddExtensionOption(SETTING, "How many recently missed keys to show for each lookup table",
+	                        LogicalType::UTINYINT, Value::UTINYINT(0));
 }
 
 shared_ptr<MissedKeys> MissedKeys::Of(ClientContext &context) {
@@ -37,7 +37,8 @@ MissedKeys::ByTable MissedKeys::Recent() const {
 }
 
 string MissedKeys::Describe(const ByTable &keys) {
-	return JoinWith(keys, "; ", [](auto &table) { return table.first + ": " + JoinWith(table.second, ", ", std::identity()); });
+	return JoinWith(keys, "; ",
+	                [](auto &table) { return table.first + ": " + JoinWith(table.second, ", ", std::identity()); });
 }
 
 } // namespace keyjoin

@@ -122,7 +122,8 @@ vector<string> Options::TakeTexts(const string &name) {
 		return {};
 	}
 	vector<string> texts;
-	for (auto &item : value->type().id() == LogicalTypeId::LIST ? ListValue::GetChildren(*value) : vector<Value> {*value}) {
+	for (auto &item :
+	     value->type().id() == LogicalTypeId::LIST ? ListValue::GetChildren(*value) : vector<Value> {*value}) {
 		if (item.IsNull() || item.type().IsNested()) {
 			RejectValue(name, value->ToString(), "a name or a list of names");
 		}

@@ -57,8 +57,8 @@ static void HideUrlPasswords(string &text) {
 }
 
 static void HideSettings(string &text) {
-	static constexpr std::array<string_view, 6> NAMES {"password=", "passwd=", "secret=",
-	                                                   "token=",    "api_key=", "apikey="};
+	static constexpr std::array<string_view, 6> NAMES {
+	    "password=", "passwd=", "secret=", "token=", "api_key=", "apikey="};
 	for (auto name : NAMES) {
 		for (auto found = StringUtil::Lower(text).find(name); found != string::npos;
 		     found = StringUtil::Lower(text).find(name, found + 1)) {

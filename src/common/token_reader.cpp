@@ -57,7 +57,9 @@ string TokenReader::TextSince(idx_t first) const {
 
 void TokenReader::Fail(const string &expected) const {
 	// A string may hold a credential.
-	const auto found = AtEnd() ? "the end" : tokens[next].kind == TokenKind::STRING ? "a string" : Excerpt(tokens[next].text);
+	const auto found = AtEnd()                                  ? "the end"
+	                   : tokens[next].kind == TokenKind::STRING ? "a string"
+	                                                            : Excerpt(tokens[next].text);
 	on_error(expected, found);
 	throw InternalException("A TokenReader's error handler returned");
 }

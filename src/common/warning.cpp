@@ -12,7 +12,9 @@ namespace {
 struct Warnings {
 	mutex lock;
 	unordered_set<string> reported;
-	std::function<void(const string &)> handler = [](const string &text) { std::cerr << "warning: " + text + "\n"; };
+	std::function<void(const string &)> handler = [](const string &text) {
+		std::cerr << "warning: " + text + "\n";
+	};
 };
 } // namespace
 

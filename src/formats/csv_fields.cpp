@@ -10,7 +10,8 @@ void CsvQuoteTracker::Feed(string_view text) {
 		if (character == '"' && state != BARE) {
 			state = state == QUOTED ? AFTER_QUOTE : QUOTED;
 		} else if (state != QUOTED) {
-			const bool ends_field = character == '\n' || character == '\r' || delimiters.find(character) != string_view::npos;
+			const bool ends_field =
+			    character == '\n' || character == '\r' || delimiters.find(character) != string_view::npos;
 			state = ends_field ? FIELD_START : BARE;
 		}
 	}

@@ -8,7 +8,8 @@ namespace keyjoin {
 namespace {
 class CsvReader : public RecordReader {
 public:
-	CsvReader(ClientContext &context, LineReader lines, RecordFields fields, vector<string> declared, string source_name)
+	CsvReader(ClientContext &context, LineReader lines, RecordFields fields, vector<string> declared,
+	          string source_name)
 	    : context(context), lines(std::move(lines)), fields(std::move(fields)), declared(std::move(declared)),
 	      source_name(std::move(source_name)) {
 	}
@@ -31,7 +32,8 @@ public:
 		}
 		auto &values = splitter.Split(record, delimiter);
 		if (values.size() != header.size()) {
-			throw BadRecord(StringUtil::Format("it has %d fields, and the header has %d", values.size(), header.size()));
+			throw BadRecord(
+			    StringUtil::Format("it has %d fields, and the header has %d", values.size(), header.size()));
 		}
 		for (idx_t i = 0; i < fields.size(); i++) {
 			auto &[text, was_quoted] = values[positions[i]];
@@ -95,7 +97,8 @@ private:
 			return declared;
 		}
 		vector<string> missing;
-		std::ranges::copy_if(declared, std::back_inserter(missing), [&](auto &column) { return PositionOf(column) == header.size(); });
+		std::ranges::copy_if(declared, std::back_inserter(missing),
+		                     [&](auto &column) { return PositionOf(column) == header.size(); });
 		return missing;
 	}
 
@@ -105,7 +108,8 @@ private:
 		optional<vector<string>> fewest_missing;
 		idx_t skipped = 0;
 		idx_t likeliest_line = 1;
-		for (auto record = NextRecord(CSV_DELIMITERS); record && skipped <= MAX_TITLE_LINES; record = NextRecord(CSV_DELIMITERS)) {
+		for (auto record = NextRecord(CSV_DELIMITERS); record && skipped <= MAX_TITLE_LINES;
+		     record = NextRecord(CSV_DELIMITERS)) {
 			if (IsBlank(*record)) {
 				continue;
 			}
@@ -126,7 +130,8 @@ private:
 		header.clear();
 		record_line = likeliest_line;
 		if (fewest_missing) {
-			throw BadRecord("a CSV file needs a header with every column, and this lacks " + StringUtil::Join(*fewest_missing, ", "));
+			throw BadRecord("a CSV file needs a header with every column, and this lacks " +
+			                StringUtil::Join(*fewest_missing, ", "));
 		}
 		return false;
 	}
@@ -139,7 +144,8 @@ private:
 			}
 		}
 		if (skipped_lines > 0) {
-			WarnOnce(context, source_name + ": the text above the header on line " + to_string(record_line) + " is skipped");
+			WarnOnce(context,
+			         source_name + ": the text above the header on line " + to_string(record_line) + " is skipped");
 		}
 	}
 

@@ -18,7 +18,8 @@ struct LiteralPaths : MultiFileReader {
 		}
 		return paths;
 	}
-	shared_ptr<MultiFileList> CreateFileList(ClientContext &, const vector<string> &paths, const FileGlobInput &) override {
+	shared_ptr<MultiFileList> CreateFileList(ClientContext &, const vector<string> &paths,
+	                                         const FileGlobInput &) override {
 		return make_shared_ptr<SimpleMultiFileList>(vector<OpenFileInfo>(paths.begin(), paths.end()));
 	}
 };
@@ -41,7 +42,9 @@ DuckDBReader::DuckDBReader(ClientContext &context, const string &function_name, 
     : context(context),
       function(Catalog::GetEntry<TableFunctionCatalogEntry>(context, SYSTEM_CATALOG, DEFAULT_SCHEMA, function_name)
                    .functions.GetFunctionByOffset(0)) {
-	function.get_multi_file_reader = [](const TableFunction &) -> unique_ptr<MultiFileReader> { return make_uniq<LiteralPaths>(); };
+	function.get_multi_file_reader = [](const TableFunction &) -> unique_ptr<MultiFileReader> {
+		return make_uniq<LiteralPaths>();
+	};
 	parameters["hive_partitioning"] = Value::BOOLEAN(false);
 	// As BLOBs, because a file's name need not be UTF-8.
 	vector<Value> raw_paths;
@@ -79,7 +82,8 @@ optional_ptr<DataChunk> DuckDBReader::Next() {
 		input.async_result = AsyncResultType::IMPLICIT;
 		function.function(context, input, scan->chunk);
 		const auto result = input.async_result.GetResultType();
-		scan->has_ended = result == AsyncResultType::FINISHED || (result == AsyncResultType::IMPLICIT && scan->chunk.size() == 0);
+		scan->has_ended =
+		    result == AsyncResultType::FINISHED || (result == AsyncResultType::IMPLICIT && scan->chunk.size() == 0);
 	}
 	return scan->chunk.size() > 0 ? &scan->chunk : nullptr;
 }

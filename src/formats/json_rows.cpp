@@ -11,7 +11,7 @@ static_assert(JSON_PADDING_BYTES >= simdjson::SIMDJSON_PADDING);
 namespace ondemand = simdjson::ondemand;
 
 //! Writes JSON values into one vector, and through its children into the vectors nested in it.
-class JsonWriter {
+class JsonWriter { // NOLINT(misc-use-internal-linkage): JsonRowDecoder::State holds one
 public:
 	JsonWriter(ClientContext &context, string name, string path, const LogicalType &type)
 	    : context(context), name(std::move(name)), path(std::move(path)) {
@@ -23,7 +23,8 @@ public:
 			children.emplace_back(context, "", this->path, MapType::ValueType(type));
 		} else if (type.id() == LogicalTypeId::LIST || type.id() == LogicalTypeId::ARRAY) {
 			children.emplace_back(context, "", this->path + "[]",
-			                      type.id() == LogicalTypeId::LIST ? ListType::GetChildType(type) : ArrayType::GetChildType(type));
+			                      type.id() == LogicalTypeId::LIST ? ListType::GetChildType(type)
+			                                                       : ArrayType::GetChildType(type));
 		}
 	}
 
@@ -111,7 +112,8 @@ private:
 				return;
 			}
 		}
-		const bool is_text = kind == ondemand::json_type::string && (type.id() != LogicalTypeId::VARCHAR || !type.IsJSONType());
+		const bool is_text =
+		    kind == ondemand::json_type::string && (type.id() != LogicalTypeId::VARCHAR || !type.IsJSONType());
 		const auto text = is_text ? value.get_string().value() : Trimmed(value.raw_json().value());
 		if (!is_text && type.id() == LogicalTypeId::VARCHAR) {
 			// The parser does not look inside what it only skips over.
@@ -203,7 +205,8 @@ struct JsonRowDecoder::State {
 	template <class READ>
 	void Parse(string_view padded, READ read) {
 		try {
-			ondemand::document document = parser.iterate(padded.data(), padded.size(), padded.size() + JSON_PADDING_BYTES);
+			ondemand::document document =
+			    parser.iterate(padded.data(), padded.size(), padded.size() + JSON_PADDING_BYTES);
 			read(document);
 			if (!document.at_end()) {
 				throw BadRecord("more text follows the JSON value");

@@ -24,7 +24,7 @@ public:
 	void DecodePadded(string_view record, idx_t row);
 	void Decode(string_view record, idx_t row);
 	//! For an object, or an array of objects. `add_row` gives the position for each.
-	void DecodeEach(string_view document, const std::function<idx_t()> &add_row);
+	void DecodeEach(string_view text, const std::function<idx_t()> &add_row);
 
 private:
 	struct State;

@@ -78,7 +78,8 @@ static bool EndsLinesWithCr(string_view beginning) {
 		is_quoted ^= beginning[i] == '"';
 		if (!is_quoted && (beginning[i] == '\n' || beginning[i] == '\r')) {
 			const auto after = beginning.find_first_not_of('\r', i);
-			return after != string_view::npos && beginning[after] != '\n' && beginning.find('\n') > beginning.find('\r');
+			return after != string_view::npos && beginning[after] != '\n' &&
+			       beginning.find('\n') > beginning.find('\r');
 		}
 	}
 	return false;
@@ -121,13 +122,16 @@ optional<string_view> LineReader::Next() {
 	if (std::exchange(needs_detection, false)) {
 		DetectEncoding();
 	}
-	const auto unread = [&] { return string_view(buffer.data() + start, end - start); };
+	const auto unread = [&] {
+		return string_view(buffer.data() + start, end - start);
+	};
 	auto length = unread().find(terminator);
 	while (length == string_view::npos) {
 		const auto searched = unread().size();
 		if (searched > MAX_RECORD_BYTES) {
 			lines_read++;
-			throw BadRecord("the line is longer than the limit of " + StringUtil::BytesToHumanReadableString(MAX_RECORD_BYTES));
+			throw BadRecord("the line is longer than the limit of " +
+			                StringUtil::BytesToHumanReadableString(MAX_RECORD_BYTES));
 		}
 		if (!Fill()) {
 			break;

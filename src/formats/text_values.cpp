@@ -47,7 +47,8 @@ static bool ConvertDecimal(string_view text, Vector &target, idx_t row) {
 	string error;
 	CastParameters parameters(false, &error);
 	return TryCastToDecimal::Operation(AsString(text), CellOf<T>(target, row), parameters,
-	                                   DecimalType::GetWidth(target.GetType()), DecimalType::GetScale(target.GetType()));
+	                                   DecimalType::GetWidth(target.GetType()),
+	                                   DecimalType::GetScale(target.GetType()));
 }
 
 //! CAST reads 01/02/24 as the year 1.
@@ -76,10 +77,11 @@ static bool ConvertTimestamp(ClientContext &context, string_view text, Vector &t
 	}
 	bool has_offset = false;
 	string_t zone_name(nullptr, 0);
-	const bool is_plain = (type == LogicalTypeId::TIMESTAMP || type == LogicalTypeId::TIMESTAMP_TZ) &&
-	                      Timestamp::TryConvertTimestampTZ(text.data(), text.size(), CellOf<timestamp_t>(target, row), true,
-	                                                       has_offset, zone_name) == TimestampCastResult::SUCCESS &&
-	                      zone_name.Empty();
+	const bool is_plain =
+	    (type == LogicalTypeId::TIMESTAMP || type == LogicalTypeId::TIMESTAMP_TZ) &&
+	    Timestamp::TryConvertTimestampTZ(text.data(), text.size(), CellOf<timestamp_t>(target, row), true, has_offset,
+	                                     zone_name) == TimestampCastResult::SUCCESS &&
+	    zone_name.Empty();
 	// An instant without an offset is in the session's time zone, which only the full cast knows.
 	return (is_plain && (has_offset || type == LogicalTypeId::TIMESTAMP)) || ConvertByCast(context, text, target, row);
 }

@@ -7,13 +7,11 @@
 namespace keyjoin {
 
 const Expression &WithoutNativeCollation(const Expression &expression) {
-	if (expression.GetExpressionClass() != ExpressionClass::BOUND_FUNCTION) {
-		return expression;
-	}
-	auto &call = expression.Cast<BoundFunctionExpression>();
-	const bool is_native = call.function.name == "normalized_interval" ||
-	                       (call.function.name == PAD_SPACE && IsCharType(call.children[0]->return_type));
-	return is_native ? *call.children[0] : expression;
+	const auto *call = dynamic_cast<const BoundFunctionExpression *>(&expression);
+	const bool is_native = call && (call->function.name == "normalized_interval" ||
+	                                (call->function.name == PAD_SPACE && IsCharType(call->children[0]->return_type)));
+	return is_native ? *call->children[0]
+	                 : expression; // NOLINT(bugprone-return-const-ref-from-parameter): no temporaries
 }
 
 static optional<ColumnFilter> MakeFilter(const Expression &operand, ExpressionType comparison,
@@ -50,7 +48,8 @@ optional<ColumnFilter> AsColumnFilter(const Expression &condition, const ColumnR
 	case ExpressionType::COMPARE_GREATERTHANOREQUALTO: {
 		auto &comparison = condition.Cast<BoundComparisonExpression>();
 		auto filter = MakeFilter(*comparison.left, type, {*comparison.right}, resolve);
-		return filter ? filter : MakeFilter(*comparison.right, FlipComparisonExpression(type), {*comparison.left}, resolve);
+		return filter ? filter
+		              : MakeFilter(*comparison.right, FlipComparisonExpression(type), {*comparison.left}, resolve);
 	}
 	case ExpressionType::COMPARE_IN:
 	case ExpressionType::OPERATOR_IS_NULL:

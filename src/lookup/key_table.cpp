@@ -83,7 +83,8 @@ static uint64_t NumberRank(string_view little_endian) {
 static idx_t CommonPrefixSize(const unsafe_vector<KeyId> &ids, const ByteStrings &rows) {
 	auto prefix = LeadingValueBytes(rows[ids[0]], PhysicalType::VARCHAR);
 	for (auto id : ids) {
-		prefix = {prefix.begin(), std::ranges::mismatch(prefix, LeadingValueBytes(rows[id], PhysicalType::VARCHAR)).in1};
+		prefix = {prefix.begin(),
+		          std::ranges::mismatch(prefix, LeadingValueBytes(rows[id], PhysicalType::VARCHAR)).in1};
 	}
 	return prefix.size();
 }

@@ -8,7 +8,8 @@ static constexpr idx_t MAX_WINDOW_KEYS = idx_t {256} << 10;
 static constexpr idx_t MAX_WINDOW_KEY_BYTES = idx_t {8} << 20;
 
 KeyWindowReader::KeyWindowReader(ClientContext &context, const JoinPlan &plan, const ColumnDataCollection &input)
-    : plan(plan), input(input), max_rows(std::clamp<idx_t>(plan.rows_wanted.value_or(MAX_WINDOW_ROWS), 1, MAX_WINDOW_ROWS)),
+    : plan(plan), input(input),
+      max_rows(std::clamp<idx_t>(plan.rows_wanted.value_or(MAX_WINDOW_ROWS), 1, MAX_WINDOW_ROWS)),
       input_condition(context, plan.input_condition), key_values(context, plan.keys, &JoinKey::input_value),
       parameter_values(context, plan.parameters), can_match(context, plan.can_match),
       needs_scan(context, plan.needs_scan, false) {

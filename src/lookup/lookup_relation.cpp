@@ -102,13 +102,4 @@ TableFunction LookupRelationFunction(const string &name) {
 	return function;
 }
 
-unique_ptr<FunctionData> BindLookupRelation(shared_ptr<LookupTable> table, const LookupOptions &options,
-                                            vector<LogicalType> &types, vector<string> &names) {
-	for (auto &column : table->columns) {
-		names.push_back(column.name);
-		types.push_back(column.type);
-	}
-	return make_uniq<LookupRelation>(std::move(table), options);
-}
-
 } // namespace keyjoin

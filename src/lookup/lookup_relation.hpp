@@ -33,8 +33,4 @@ struct LookupRelation : FunctionData {
 //! The table function behind a LookupRelation. It runs only for a batch read, which streams the whole table.
 TableFunction LookupRelationFunction(const string &name);
 
-//! For a connector's table function: declares the table's columns, and makes it a lookup-only relation.
-unique_ptr<FunctionData> BindLookupRelation(shared_ptr<LookupTable> table, const LookupOptions &options,
-                                            vector<LogicalType> &types, vector<string> &names);
-
 } // namespace keyjoin

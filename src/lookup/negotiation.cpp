@@ -41,7 +41,8 @@ void NegotiatedScan::CheckSelection(const LookupTable &table, const LookupOffer 
 static idx_t FindColumn(const LookupTable &table, const string &name) {
 	auto found = std::ranges::find(table.columns, name, &LookupColumn::name);
 	if (found == table.columns.end()) {
-		found = std::ranges::find_if(table.columns, [&](auto &column) { return StringUtil::CIEquals(column.name, name); });
+		found =
+		    std::ranges::find_if(table.columns, [&](auto &column) { return StringUtil::CIEquals(column.name, name); });
 	}
 	return static_cast<idx_t>(found - table.columns.begin());
 }

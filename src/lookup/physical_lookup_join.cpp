@@ -97,7 +97,8 @@ SinkCombineResultType PhysicalLookupJoin::Combine(ExecutionContext &, OperatorSi
 	return SinkCombineResultType::FINISHED;
 }
 
-SinkFinalizeType PhysicalLookupJoin::Finalize(Pipeline &, Event &, ClientContext &, OperatorSinkFinalizeInput &input) const {
+SinkFinalizeType PhysicalLookupJoin::Finalize(Pipeline &, Event &, ClientContext &,
+                                              OperatorSinkFinalizeInput &input) const {
 	auto &global = input.global_state.Cast<JoinSinkState>();
 	global.ordered_rows = global.rows.FetchCollection();
 	return SinkFinalizeType::READY;
@@ -111,7 +112,8 @@ SourceResultType PhysicalLookupJoin::GetDataInternal(ExecutionContext &context, 
                                                      OperatorSourceInput &input) const {
 	auto &holder = input.global_state.Cast<JoinSourceHolder>();
 	if (!holder.state) {
-		holder.state = make_uniq<JoinSourceState>(context.client, plan, *sink_state->Cast<JoinSinkState>().ordered_rows);
+		holder.state =
+		    make_uniq<JoinSourceState>(context.client, plan, *sink_state->Cast<JoinSinkState>().ordered_rows);
 	}
 	auto &state = *holder.state;
 	if (state.emitting) {

@@ -46,18 +46,18 @@ void RequestRunner::Run(KeyRequest request) {
 	};
 	start_afresh();
 	try {
-		plan.table->store->Resources().WithReader(
-		    {.subject = plan.table->name,
-		     .options = plan.options,
-		     .cancellation = cancellation,
-		     .metrics = metrics,
-		     .key_count = parameters.size(),
-		     .prepare_retry = start_afresh},
-		    [&](LookupReader &reader, Deadline &deadline) {
-			    metrics.Add("lookup.requests", 1);
-			    metrics.Add("lookup.keys", parameters.size());
-			    (is_full_scan ? plan.full_scan : plan.keyed_scan)->Fetch(reader, parameters, deadline, metrics, consume);
-		    });
+		plan.table->store->Resources().WithReader({.subject = plan.table->name,
+		                                           .options = plan.options,
+		                                           .cancellation = cancellation,
+		                                           .metrics = metrics,
+		                                           .key_count = parameters.size(),
+		                                           .prepare_retry = start_afresh},
+		                                          [&](LookupReader &reader, Deadline &deadline) {
+			                                          metrics.Add("lookup.requests", 1);
+			                                          metrics.Add("lookup.keys", parameters.size());
+			                                          (is_full_scan ? plan.full_scan : plan.keyed_scan)
+			                                              ->Fetch(reader, parameters, deadline, metrics, consume);
+		                                          });
 	} catch (const EveryKeyFound &) {
 		metrics.Add("lookup.replies_cut_short", 1);
 	}

@@ -4,7 +4,8 @@
 
 namespace keyjoin {
 
-RowAssembler::RowAssembler(ClientContext &context, const JoinPlan &plan, const ColumnDataCollection &input, Metrics &metrics)
+RowAssembler::RowAssembler(ClientContext &context, const JoinPlan &plan, const ColumnDataCollection &input,
+                           Metrics &metrics)
     : plan(plan), input(input), metrics(metrics), residual(context, plan.residual) {
 	input.InitializeScan(scan);
 	chunk.Initialize(context, input.Types());

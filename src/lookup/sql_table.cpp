@@ -47,7 +47,8 @@ void SqlTable::FillScan(SqlScan &scan, const LookupOffer &offer) const {
 	scan.read_columns = offer.columns;
 	std::ranges::copy_if(offer.filters, std::back_inserter(scan.filters),
 	                     [&](auto &filter) { return IsSafeToPush(filter, sql_columns[filter.column].comparability); });
-	scan.select_sql = "SELECT " + JoinWith(offer.columns, ", ", [&](idx_t column) { return sql_columns[column].read_sql; }) +
+	scan.select_sql = "SELECT " +
+	                  JoinWith(offer.columns, ", ", [&](idx_t column) { return sql_columns[column].read_sql; }) +
 	                  " FROM " + from_sql;
 }
 

@@ -21,7 +21,9 @@ public:
 		//! A scan waits for its consumer, which may itself need a reader. So it runs outside the bound.
 		bool is_bounded = true;
 		//! Asked after a failure. It undoes the attempt's effects, or returns false if it cannot.
-		std::function<bool()> prepare_retry = [] { return true; };
+		std::function<bool()> prepare_retry = [] {
+			return true;
+		};
 	};
 
 	//! Runs `use` on a pooled or new reader. A StoreError is retried, with backoff and on a new connection, and

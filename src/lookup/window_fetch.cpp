@@ -6,6 +6,7 @@
 #include "lookup/store_resources.hpp"
 
 #include <numeric>
+#include <ranges>
 
 namespace keyjoin {
 
@@ -76,13 +77,14 @@ void WindowFetch::NoteMissedKeys() const {
 	for (auto &key : plan.keys) {
 		types.push_back(key.input_value->return_type);
 	}
-	for (auto key = missed.rbegin(); key != missed.rend(); key++) {
+	for (auto key : std::views::reverse(missed)) {
 		DataChunk row;
 		row.Initialize(context, types, 1);
-		auto bytes = window->keys[*key];
+		auto bytes = window->keys[key];
 		DecodeRow(bytes, row, 0);
 		// As SQL, so that stray spaces and the key's type show.
-		const auto text = JoinWith(row.data, ", ", [](const Vector &part) { return Excerpt(part.GetValue(0).ToSQLString()); });
+		const auto text =
+		    JoinWith(row.data, ", ", [](const Vector &part) { return Excerpt(part.GetValue(0).ToSQLString()); });
 		MissedKeys::Of(context)->Add(plan.table->name, types.size() > 1 ? "(" + text + ")" : text, wanted);
 	}
 }
@@ -153,7 +155,9 @@ vector<KeyRequest> WindowFetch::CutIntoRequests(KeyIds &keys) const {
 	if (!plan.parameters.empty()) {
 		SortForLocality(keys, window->parameters, plan.parameters[0]->return_type.InternalType());
 	}
-	const auto group_of = [&](KeyId key) { return window->groups[key]; };
+	const auto group_of = [&](KeyId key) {
+		return window->groups[key];
+	};
 	if (!std::ranges::is_sorted(keys, {}, group_of)) {
 		std::ranges::stable_sort(keys, {}, group_of);
 	}

@@ -35,7 +35,8 @@ static PlanPtr CopyLookupSide(Binder &binder, LogicalOperator &op) {
 	if (op.type == LogicalOperatorType::LOGICAL_FILTER) {
 		return Filtered(std::move(child), std::move(expressions));
 	}
-	return WithChild(make_uniq<LogicalProjection>(binder.GenerateTableIndex(), std::move(expressions)), std::move(child));
+	return WithChild(make_uniq<LogicalProjection>(binder.GenerateTableIndex(), std::move(expressions)),
+	                 std::move(child));
 }
 
 static bool AnyExpression(LogicalOperator &plan, const std::function<bool(const ExpressionPtr &)> &matches) {
@@ -57,8 +58,9 @@ void InlineCtes(Binder &binder, PlanPtr &plan, bool has_hints) {
 		                      });
 		if ((is_copied || is_moved) && cte.correlated_columns.empty()) {
 			for (PlanPtr &reference : references) {
-				reference = Renumbered(is_copied ? CopyLookupSide(binder, *definition) : std::move(definition),
-				                       reference->Cast<LogicalCTERef>().table_index);
+				reference =
+				    Renumbered(is_copied ? CopyLookupSide(binder, *definition) : std::exchange(definition, nullptr),
+				               reference->Cast<LogicalCTERef>().table_index);
 			}
 			plan = PlanPtr(std::move(cte.children[1]));
 			return InlineCtes(binder, plan, has_hints);

@@ -98,7 +98,8 @@ void InlineColumns(ExpressionPtr &expression, idx_t table_index, const Expressio
 	});
 }
 
-static bool AnyColumn(const Expression &expression, const std::function<bool(const BoundColumnRefExpression &)> &matches) {
+static bool AnyColumn(const Expression &expression,
+                      const std::function<bool(const BoundColumnRefExpression &)> &matches) {
 	bool found = false;
 	ForEachColumn(expression, [&](auto &column) { found |= matches(column); });
 	return found;
@@ -135,8 +136,22 @@ bool AnyOperator(LogicalOperator &op, const std::function<bool(LogicalOperator &
 
 void ForEachColumn(LogicalOperator &plan, const std::function<void(const BoundColumnRefExpression &)> &visit) {
 	ForEachOperator(plan, [&](LogicalOperator &op) {
-		LogicalOperatorVisitor::EnumerateExpressions(op, [&](ExpressionPtr *expression) { ForEachColumn(**expression, visit); });
+		LogicalOperatorVisitor::EnumerateExpressions(
+		    op, [&](ExpressionPtr *expression) { ForEachColumn(**expression, visit); });
 	});
+}
+
+bool RefersToEnclosingQuery(LogicalOperator &plan) {
+	TableSet own_tables;
+	ForEachOperator(plan, [&](LogicalOperator &op) {
+		for (auto table : op.GetTableIndex()) {
+			own_tables.insert(table);
+		}
+	});
+	bool found = false;
+	ForEachColumn(plan,
+	              [&](auto &column) { found |= column.depth > 0 && !own_tables.contains(column.binding.table_index); });
+	return found;
 }
 
 bool IsJoin(const LogicalOperator &op) {

@@ -33,7 +33,8 @@ Expressions TakeIf(Expressions &expressions, const std::function<bool(const Expr
 
 void ForEachColumn(const Expression &expression, const std::function<void(const BoundColumnRefExpression &)> &visit);
 //! Replaces each column for which `replacement` returns an expression.
-void ReplaceColumns(ExpressionPtr &expression, const std::function<ExpressionPtr(BoundColumnRefExpression &)> &replacement);
+void ReplaceColumns(ExpressionPtr &expression,
+                    const std::function<ExpressionPtr(BoundColumnRefExpression &)> &replacement);
 //! Replaces column i of the table by a copy of `definitions[i]`.
 void InlineColumns(ExpressionPtr &expression, idx_t table_index, const Expressions &definitions);
 
@@ -49,6 +50,8 @@ void ForEachOperator(LogicalOperator &op, const std::function<void(LogicalOperat
 bool AnyOperator(LogicalOperator &op, const std::function<bool(LogicalOperator &)> &matches);
 //! Every column that the plan's expressions refer to.
 void ForEachColumn(LogicalOperator &plan, const std::function<void(const BoundColumnRefExpression &)> &visit);
+bool RefersToEnclosingQuery(LogicalOperator &plan);
+
 //! Any of DuckDB's operators that join two children.
 bool IsJoin(const LogicalOperator &op);
 //! INNER for a cross product.

@@ -30,7 +30,8 @@ static bool ReadsLookupTable(LogicalOperator &plan) {
 static void WarnOfStrategyHints(ClientContext &context, const vector<RelationHint> &hints) {
 	for (auto &hint : hints) {
 		if (hint.hint != EXTERNAL_LOOKUP_HINT) {
-			WarnOnce(context, "the hint " + hint.hint + " on " + hint.relation + " is ignored: DuckDB chooses the join's strategy");
+			WarnOnce(context, "the hint " + hint.hint + " on " + hint.relation +
+			                      " is ignored: DuckDB chooses the join's strategy");
 		}
 	}
 }
@@ -63,7 +64,8 @@ void RegisterPlannerRules(ExtensionLoader &loader) {
 	auto &config = DBConfig::GetConfig(loader.GetDatabaseInstance());
 	PlannerExtension::Register(config, {.post_bind_function = AfterBinding, .planner_info = nullptr});
 	OptimizerExtension::Register(
-	    config, {.optimize_function = AfterOptimizing, .pre_optimize_function = BeforeOptimizing, .optimizer_info = nullptr});
+	    config,
+	    {.optimize_function = AfterOptimizing, .pre_optimize_function = BeforeOptimizing, .optimizer_info = nullptr});
 	RegisterHintMarker(loader);
 	RegisterCharType(loader);
 }

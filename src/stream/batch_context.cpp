@@ -29,7 +29,8 @@ static idx_t CountAt(const vector<idx_t> &counts, idx_t position) {
 }
 
 LimitProgress &BatchContext::AddLimit(idx_t limit, bool ends_pipeline) {
-	limits.push_back({limit, ends_pipeline, make_shared_ptr<atomic<idx_t>>(CountAt(committed_limits_used, limits.size()))});
+	limits.push_back(
+	    {limit, ends_pipeline, make_shared_ptr<atomic<idx_t>>(CountAt(committed_limits_used, limits.size()))});
 	return limits.back();
 }
 

@@ -12,7 +12,8 @@
 
 namespace keyjoin {
 
-BatchRunner::BatchRunner(unique_ptr<PipelineQuery> query_p) : query(std::move(query_p)), batch_context(query->batch_context) {
+BatchRunner::BatchRunner(unique_ptr<PipelineQuery> query_p)
+    : query(std::move(query_p)), batch_context(query->batch_context) {
 	auto &settings = query->settings;
 	if (!settings.checkpoint.empty()) {
 		checkpoint = make_uniq<Checkpoint>(settings.checkpoint);
@@ -75,7 +76,8 @@ void BatchRunner::Create() {
 
 SinkHistory BatchRunner::History() const {
 	const bool is_stored = checkpoint && checkpoint->Metadata();
-	return {last_commit.pipeline_id, last_commit.batch, is_stored && checkpoint->Log().ReadPending(last_commit.batch + 1)};
+	return {last_commit.pipeline_id, last_commit.batch,
+	        is_stored && checkpoint->Log().ReadPending(last_commit.batch + 1)};
 }
 
 void BatchRunner::Recover(const Cancellation &cancellation) {
@@ -195,7 +197,10 @@ CommitRecord BatchRunner::Stage(const Cancellation &cancellation) {
 Json BatchRunner::StageDeadLetters(idx_t batch) {
 	string lines;
 	for (auto &letter : batch_context.TakeDeadLetters()) {
-		Json line {{"source", letter.source}, {"position", letter.position}, {"reason", letter.reason}, {"record", letter.record}};
+		Json line {{"source", letter.source},
+		           {"position", letter.position},
+		           {"reason", letter.reason},
+		           {"record", letter.record}};
 		if (!IsValidUtf8(letter.record)) {
 			line["record_base64"] = Blob::ToBase64(letter.record);
 		}

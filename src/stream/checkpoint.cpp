@@ -10,7 +10,8 @@
 namespace keyjoin {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Endpoint, kind, location)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CheckpointMetadata, pipeline_id, pipeline_name, folder, sources, starting_offsets, sink)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CheckpointMetadata, pipeline_id, pipeline_name, folder, sources, starting_offsets,
+                                   sink)
 
 static constexpr const char *METADATA_FILE = "metadata";
 static constexpr const char *COMMITS_FOLDER = "commits";
@@ -21,7 +22,8 @@ static CheckpointMetadata ReadMetadata(const Path &path) {
 	const auto stored = ReadCheckedFile(path);
 	try {
 		if (const int version = stored.at("version"); version != CHECKPOINT_FORMAT_VERSION) {
-			throw NamedError("CHECKPOINT.VERSION", {path.parent_path().string(), to_string(version), to_string(CHECKPOINT_FORMAT_VERSION)});
+			throw NamedError("CHECKPOINT.VERSION",
+			                 {path.parent_path().string(), to_string(version), to_string(CHECKPOINT_FORMAT_VERSION)});
 		}
 		return stored;
 	} catch (const Json::exception &error) {
@@ -39,8 +41,9 @@ Checkpoint::Checkpoint(Path folder_p) : folder(std::move(folder_p)) {
 		if (name == COMMITS_FOLDER && !ListFolder(folder / name).empty() && PathExists(folder / LOCK_FILE)) {
 			throw NamedError("CHECKPOINT.DAMAGED", {(folder / METADATA_FILE).string(), "it is missing"});
 		}
-		const bool is_harmless = name == LOCK_FILE || name == METADATA_FILE + string(UNFINISHED_SUFFIX) || name == "lost+found" ||
-		                         name.starts_with('.') || (name == COMMITS_FOLDER && ListFolder(folder / name).empty());
+		const bool is_harmless = name == LOCK_FILE || name == METADATA_FILE + string(UNFINISHED_SUFFIX) ||
+		                         name == "lost+found" || name.starts_with('.') ||
+		                         (name == COMMITS_FOLDER && ListFolder(folder / name).empty());
 		if (!is_harmless) {
 			throw NamedError("CHECKPOINT.FOREIGN", {folder.string(), "it holds " + name + " and no keyjoin metadata"});
 		}
@@ -77,7 +80,8 @@ void Checkpoint::Create(CheckpointMetadata created) {
 
 // A job's folder may be moved or mounted elsewhere as a whole.
 bool Checkpoint::IsSameEndpoint(const Endpoint &stored, const Endpoint &current) const {
-	const bool are_paths = stored.kind == current.kind && stored.location.starts_with('/') && current.location.starts_with('/');
+	const bool are_paths =
+	    stored.kind == current.kind && stored.location.starts_with('/') && current.location.starts_with('/');
 	return stored == current || (are_paths && Path(stored.location).lexically_relative(metadata.value().folder) ==
 	                                              Path(current.location).lexically_relative(folder));
 }
@@ -85,7 +89,8 @@ bool Checkpoint::IsSameEndpoint(const Endpoint &stored, const Endpoint &current)
 vector<idx_t> Checkpoint::MatchEndpoints(const vector<Endpoint> &sources, const Endpoint &sink) const {
 	auto &stored = metadata.value();
 	if (!IsSameEndpoint(stored.sink, sink)) {
-		throw NamedError("CHECKPOINT.FOREIGN", {folder.string(), "it writes to " + stored.sink.ToString() + ", not " + sink.ToString()});
+		throw NamedError("CHECKPOINT.FOREIGN",
+		                 {folder.string(), "it writes to " + stored.sink.ToString() + ", not " + sink.ToString()});
 	}
 	vector<idx_t> positions;
 	for (auto &source : stored.sources) {
@@ -94,15 +99,17 @@ vector<idx_t> Checkpoint::MatchEndpoints(const vector<Endpoint> &sources, const 
 	}
 	if (positions.size() != sources.size() || std::ranges::count(positions, sources.size()) > 0) {
 		const auto describe = std::mem_fn(&Endpoint::ToString);
-		throw NamedError("CHECKPOINT.FOREIGN", {folder.string(), "it reads " + JoinWith(stored.sources, " and ", describe) +
-		                                                             ", not " + JoinWith(sources, " and ", describe)});
+		throw NamedError("CHECKPOINT.FOREIGN",
+		                 {folder.string(), "it reads " + JoinWith(stored.sources, " and ", describe) + ", not " +
+		                                       JoinWith(sources, " and ", describe)});
 	}
 	return positions;
 }
 
 void Checkpoint::RecordError(const string &message) const noexcept {
 	try {
-		WriteCheckedFile(folder / LAST_ERROR_FILE, {{"message", message}, {"at_us", Timestamp::GetCurrentTimestamp().value}});
+		WriteCheckedFile(folder / LAST_ERROR_FILE,
+		                 {{"message", message}, {"at_us", Timestamp::GetCurrentTimestamp().value}});
 	} catch (...) { // NOLINT(bugprone-empty-catch): the error itself is reported in any case
 	}
 }

@@ -8,6 +8,8 @@
 #include "stream/pipeline_functions.hpp"
 #include "stream/sink.hpp"
 
+#include <ranges>
+
 namespace keyjoin {
 
 static string UtcTime(int64_t micros) {
@@ -26,7 +28,8 @@ static vector<CommitRecord> ReadLiveLog(const Checkpoint &checkpoint) {
 static void DescribeCommits(const CheckpointMetadata &metadata, const vector<CommitRecord> &records, ValueRows &rows) {
 	static constexpr idx_t MAX_OFFSETS_SHOWN = 1000;
 	auto &last = records.back();
-	const auto rate = static_cast<double>(last.input_rows) * 1e6 / static_cast<double>(std::max<idx_t>(last.duration_us, 1));
+	const auto rate =
+	    static_cast<double>(last.input_rows) * 1e6 / static_cast<double>(std::max<idx_t>(last.duration_us, 1));
 	rows.push_back({"committed_at", UtcTime(last.committed_at_us)});
 	rows.push_back({"batch_input_rows", to_string(last.input_rows)});
 	rows.push_back({"batch_output_rows", to_string(last.output_rows)});
@@ -35,10 +38,13 @@ static void DescribeCommits(const CheckpointMetadata &metadata, const vector<Com
 	rows.push_back({"total_input_rows", to_string(last.total_input_rows)});
 	rows.push_back({"total_output_rows", to_string(last.total_output_rows)});
 	for (idx_t source = 0; source < metadata.sources.size(); source++) {
-		auto latest = std::find_if(records.rbegin(), records.rend(), [&](auto &record) { return !record.offsets.at(source).is_null(); });
+		auto latest = std::ranges::find_if(std::views::reverse(records),
+		                                   [&](auto &record) { return !record.offsets.at(source).is_null(); });
 		if (latest != records.rend()) {
 			const auto offsets = latest->offsets[source].dump(-1, ' ', true);
-			rows.push_back({"offsets", offsets.size() > MAX_OFFSETS_SHOWN ? "..." + offsets.substr(offsets.size() - MAX_OFFSETS_SHOWN) : offsets});
+			rows.push_back({"offsets", offsets.size() > MAX_OFFSETS_SHOWN
+			                               ? "..." + offsets.substr(offsets.size() - MAX_OFFSETS_SHOWN)
+			                               : offsets});
 		}
 	}
 	if (!last.missed_keys.empty()) {
@@ -73,7 +79,8 @@ static ValueRows DescribeCheckpoint(ClientContext &context, const vector<Value> 
 
 void RegisterCheckpointStatus(ExtensionLoader &loader) {
 	loader.RegisterFunction(RowsFunction("keyjoin_checkpoint", {LogicalType::VARCHAR},
-	                                     {{"name", LogicalType::VARCHAR}, {"value", LogicalType::VARCHAR}}, DescribeCheckpoint));
+	                                     {{"name", LogicalType::VARCHAR}, {"value", LogicalType::VARCHAR}},
+	                                     DescribeCheckpoint));
 }
 
 } // namespace keyjoin

@@ -57,13 +57,15 @@ void OutputFolder::Verify(const SinkHistory &history) const {
 	}
 	const auto owner = ReadCheckedFile(owner_file);
 	if (owner.value("version", 0) != OUTPUT_FORMAT_VERSION) {
-		throw NamedError("CHECKPOINT.VERSION", {folder.string(), owner.value("version", Json()).dump(), to_string(OUTPUT_FORMAT_VERSION)});
+		throw NamedError("CHECKPOINT.VERSION",
+		                 {folder.string(), owner.value("version", Json()).dump(), to_string(OUTPUT_FORMAT_VERSION)});
 	}
 	if (owner.value("pipeline_id", "?") != history.pipeline_id) {
 		throw NamedError("CHECKPOINT.OUTPUT_IN_USE", {folder.string()});
 	}
 	if (const auto published = PublishedBatch(); published > history.last_batch + (history.has_pending_batch ? 1 : 0)) {
-		throw NamedError("CHECKPOINT.BEHIND_OUTPUT", {folder.string(), to_string(published), to_string(history.last_batch)});
+		throw NamedError("CHECKPOINT.BEHIND_OUTPUT",
+		                 {folder.string(), to_string(published), to_string(history.last_batch)});
 	}
 }
 
@@ -79,7 +81,8 @@ void OutputFolder::Open(const SinkHistory &history) {
 	// Another pipeline may have come and gone since the first look.
 	Verify(history);
 	if (!PathExists(PrivateFolder() / "owner")) {
-		WriteCheckedFile(PrivateFolder() / "owner", {{"version", OUTPUT_FORMAT_VERSION}, {"pipeline_id", history.pipeline_id}});
+		WriteCheckedFile(PrivateFolder() / "owner",
+		                 {{"version", OUTPUT_FORMAT_VERSION}, {"pipeline_id", history.pipeline_id}});
 	}
 	pipeline_id = history.pipeline_id;
 	lock_file = std::move(file);
@@ -141,7 +144,9 @@ void OutputFolder::Publish(idx_t batch, const Json &details) {
 }
 
 void OutputFolder::MarkPublished(idx_t batch) {
-	const auto marker = [&](idx_t number) { return PrivateFolder() / (string(PUBLISHED_PREFIX) + to_string(number)); };
+	const auto marker = [&](idx_t number) {
+		return PrivateFolder() / (string(PUBLISHED_PREFIX) + to_string(number));
+	};
 	if (const auto previous = marker(PublishedBatch()); PathExists(previous)) {
 		RenamePath(previous, marker(batch));
 	} else {

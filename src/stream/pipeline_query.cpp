@@ -39,7 +39,8 @@ PipelineQuery::PipelineQuery(ClientContext &creator, const PipelineDefinition &d
 	auto options = definition.EvaluateOptions(creator);
 	TakeSettings(options);
 	const auto query = Bind(HintCommentsToMarkers(creator, definition.query));
-	connection.context->RunFunctionInTransaction([&] { sink = CreateSink(*connection.context, definition.target, options, query); });
+	connection.context->RunFunctionInTransaction(
+	    [&] { sink = CreateSink(*connection.context, definition.target, options, query); });
 	options.RejectUnknown();
 	if (settings.checkpoint.empty()) {
 		settings.checkpoint = sink->default_checkpoint;
@@ -65,7 +66,8 @@ SinkQuery PipelineQuery::Bind(const string &sql) {
 	}
 	const auto prepared = PrepareOrThrow(connection, sql);
 	if (!prepared->named_param_map.empty()) {
-		throw NamedError("INVALID_PIPELINE.SYNTAX", {"a query without parameters", "$" + prepared->named_param_map.begin()->first});
+		throw NamedError("INVALID_PIPELINE.SYNTAX",
+		                 {"a query without parameters", "$" + prepared->named_param_map.begin()->first});
 	}
 	auto names = prepared->GetNames();
 	QueryResult::DeduplicateColumns(names);
@@ -87,7 +89,8 @@ void PipelineQuery::TakeSettings(Options &options) {
 	settings.interval = interval.value_or(0s);
 	const auto on_failure = options.TakeChoice("on_failure", {"retry", "stop"});
 	settings.retries_failed_batches = on_failure ? *on_failure == "retry" : !settings.stops_when_caught_up;
-	for (auto [option, folder] : {pair {"checkpoint", &settings.checkpoint}, pair {"dead_letter", &settings.dead_letter}}) {
+	for (auto [option, folder] :
+	     {pair {"checkpoint", &settings.checkpoint}, pair {"dead_letter", &settings.dead_letter}}) {
 		if (auto location = options.TakeText(option)) {
 			*folder = LocalFolder(*connection.context, option, *location);
 		}
@@ -107,7 +110,8 @@ void PipelineQuery::CheckEndpoints() const {
 	}
 	const Endpoint dead_letter {"folder", (settings.dead_letter / "part-0.json").string()};
 	for (auto &source : sources) {
-		if (source->WouldRead(sink->example_output) || (!settings.dead_letter.empty() && source->WouldRead(dead_letter))) {
+		if (source->WouldRead(sink->example_output) ||
+		    (!settings.dead_letter.empty() && source->WouldRead(dead_letter))) {
 			throw NamedError("INVALID_PIPELINE.READS_OWN_OUTPUT", {name, source->endpoint.ToString()});
 		}
 	}

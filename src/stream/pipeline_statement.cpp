@@ -67,11 +67,13 @@ static void CreatePipeline(ClientContext &context, const PipelineDefinition &def
 	}
 }
 
-static ParserExtensionPlanResult PlanPipeline(ParserExtensionInfo *, ClientContext &, unique_ptr<ParserExtensionParseData> data) {
+static ParserExtensionPlanResult PlanPipeline(ParserExtensionInfo *, ClientContext &,
+                                              unique_ptr<ParserExtensionParseData> data) {
 	const auto definition = static_cast<PipelineParseData &>(*data).definition;
 	ParserExtensionPlanResult plan;
 	plan.return_type = definition.is_explained ? StatementReturnType::QUERY_RESULT : StatementReturnType::NOTHING;
-	plan.function = RowsFunction("create_pipeline", {}, {{"explain_key", LogicalType::VARCHAR}, {"explain_value", LogicalType::VARCHAR}},
+	plan.function = RowsFunction("create_pipeline", {},
+	                             {{"explain_key", LogicalType::VARCHAR}, {"explain_value", LogicalType::VARCHAR}},
 	                             [definition](ClientContext &context, const vector<Value> &) -> ValueRows {
 		                             if (definition.is_explained) {
 			                             return {{"physical_plan", PipelineQuery(context, definition).Explain()}};

@@ -18,7 +18,8 @@ double PipelineStatus::RowsPerSecond() const {
 
 optional<double> PipelineStatus::MatchRate() const {
 	const auto looked_up = static_cast<double>(MetricOrZero(metrics, "lookup.input_rows"));
-	return looked_up == 0 ? std::nullopt : optional(static_cast<double>(MetricOrZero(metrics, "lookup.matched_rows")) / looked_up);
+	return looked_up == 0 ? std::nullopt
+	                      : optional(static_cast<double>(MetricOrZero(metrics, "lookup.matched_rows")) / looked_up);
 }
 
 PipelineHandle::PipelineHandle(PipelineStatus status) : status(std::move(status)) {

@@ -35,10 +35,11 @@ class PipelineThread {
 public:
 	PipelineThread(unique_ptr<BatchRunner> runner_p, PipelineRegistry &registry, bool has_recovered)
 	    : runner(std::move(runner_p)), settings(runner->Query().settings), registry(registry),
-	      status(InitialStatus(*runner)), has_recovered(has_recovered), handle(registry.Add(status)), thread([this] { Run(); }) {
+	      status(InitialStatus(*runner)), has_recovered(has_recovered), handle(registry.Add(status)),
+	      thread([this] { Run(); }) {
 	}
 	PipelineThread(const PipelineThread &) = delete;
-	~PipelineThread() {
+	~PipelineThread() { // NOLINT(bugprone-exception-escape): the handle is never null
 		handle->RequestStop();
 		thread.join();
 	}

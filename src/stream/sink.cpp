@@ -12,7 +12,9 @@ namespace keyjoin {
 string SinkQuery::RequireColumn(const Options &options, const string &option, const string &name) const {
 	auto found = std::ranges::find_if(columns, [&](auto &column) { return StringUtil::CIEquals(column.first, name); });
 	if (found == columns.end()) {
-		options.RejectValue(option, name, "a column of the query: " + JoinWith(columns, ", ", [](auto &column) { return column.first; }));
+		options.RejectValue(option, name, "a column of the query: " + JoinWith(columns, ", ", [](auto &column) {
+			                                  return column.first;
+		                                  }));
 	}
 	return found->first;
 }

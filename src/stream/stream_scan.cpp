@@ -14,8 +14,9 @@
 namespace keyjoin {
 
 optional_ptr<StreamScan> StreamScan::Of(const LogicalOperator &op) {
-	return op.type == LogicalOperatorType::LOGICAL_GET ? dynamic_cast<StreamScan *>(op.Cast<LogicalGet>().bind_data.get())
-	                                                   : nullptr;
+	return op.type == LogicalOperatorType::LOGICAL_GET
+	           ? dynamic_cast<StreamScan *>(op.Cast<LogicalGet>().bind_data.get())
+	           : nullptr;
 }
 
 namespace {
@@ -34,11 +35,14 @@ struct NumberedSplit {
 class StreamScanState : public GlobalTableFunctionState {
 public:
 	StreamScanState(ClientContext &context, const StreamSource &source, const vector<column_t> &column_ids)
-	    : metrics(Metrics::OfCurrentStatement(context)), context(context), source(source), pipeline(BatchContext::Of(context)) {
+	    : metrics(Metrics::OfCurrentStatement(context)), context(context), source(source),
+	      pipeline(BatchContext::Of(context)) {
 		for (auto id : column_ids) {
 			request.columns.push_back(IsVirtualColumn(id) ? source.columns.size() + (id - VIRTUAL_COLUMN_START) : id);
 		}
-		request.on_bad_record = [this](auto &position, auto record, auto &reason) { HandleBadRecord(position, record, reason); };
+		request.on_bad_record = [this](auto &position, auto record, auto &reason) {
+			HandleBadRecord(position, record, reason);
+		};
 		if (!pipeline) {
 			cursor = source.OpenCursor(context);
 			cursor->EndAtCurrentInput();
@@ -87,8 +91,10 @@ private:
 		if (pipeline) {
 			pipeline->AddDeadLetter({source.endpoint.ToString(), position, string(record), reason});
 		} else if (!has_warned.exchange(true)) {
-			WarnOnce(context, "this query leaves out bad records, which a pipeline would write to its dead_letter folder; "
-			                  "the first is at " + position + ": " + reason);
+			WarnOnce(context,
+			         "this query leaves out bad records, which a pipeline would write to its dead_letter folder; "
+			         "the first is at " +
+			             position + ": " + reason);
 		}
 	}
 
@@ -111,7 +117,8 @@ struct StreamThreadState : LocalTableFunctionState {
 } // namespace
 
 static string CallText(const TableFunctionBindInput &input) {
-	auto text = input.table_function.name + Value::STRUCT({input.named_parameters.begin(), input.named_parameters.end()}).ToString();
+	auto text = input.table_function.name +
+	            Value::STRUCT({input.named_parameters.begin(), input.named_parameters.end()}).ToString();
 	for (auto &argument : input.inputs) {
 		text += "," + argument.ToSQLString();
 	}
@@ -129,7 +136,8 @@ static unique_ptr<FunctionData> BindStream(ClientContext &context, TableFunction
 		source = stream.bind(context, options);
 	}
 	if (pipeline && source->has_guessed_columns) {
-		throw NamedError("INVALID_PIPELINE.COLUMNS_REQUIRED", {pipeline->pipeline_name, stream.name, FormatColumns(source->columns)});
+		throw NamedError("INVALID_PIPELINE.COLUMNS_REQUIRED",
+		                 {pipeline->pipeline_name, stream.name, FormatColumns(source->columns)});
 	}
 	for (auto &[name, type] : source->columns) {
 		names.push_back(name);
@@ -179,7 +187,9 @@ void RegisterStreamFunction(ExtensionLoader &loader, StreamFunction stream) {
 	function.varargs = LogicalType::ANY;
 	AcceptOptions(function, stream.option_names);
 	function.init_local = [](ExecutionContext &, TableFunctionInitInput &,
-	                         GlobalTableFunctionState *) -> unique_ptr<LocalTableFunctionState> { return make_uniq<StreamThreadState>(); };
+	                         GlobalTableFunctionState *) -> unique_ptr<LocalTableFunctionState> {
+		return make_uniq<StreamThreadState>();
+	};
 	function.get_partition_data = [](ClientContext &, TableFunctionGetPartitionInput &input) {
 		return OperatorPartitionData(input.local_state->Cast<StreamThreadState>().current.number);
 	};

@@ -11,7 +11,13 @@ from testbed.server import KEYJOIN
 def keyjoin(*arguments, stdin="", env=None, status=0):
     """Runs it to its end, and checks the exit status unless that is None."""
     done = subprocess.run(
-        [KEYJOIN, *arguments], input=stdin, env=os.environ | (env or {}), capture_output=True, text=True, timeout=120, check=False
+        [KEYJOIN, *arguments],
+        input=stdin,
+        env=os.environ | (env or {}),
+        capture_output=True,
+        text=True,
+        timeout=120,
+        check=False,
     )
     assert status in (None, done.returncode), done.stderr
     return done
@@ -24,7 +30,10 @@ def csv_rows(sql, **options):
 @contextlib.contextmanager
 def running(*arguments, **options):
     """Kills it on leaving, if it still runs. Its standard error is appended to the file `stderr`."""
-    with Path("stderr").open("ab") as log, subprocess.Popen([KEYJOIN, *arguments], **{"stderr": log, **options}) as process:
+    with (
+        Path("stderr").open("ab") as log,
+        subprocess.Popen([KEYJOIN, *arguments], **{"stderr": log, **options}) as process,
+    ):
         try:
             yield process
         finally:
@@ -33,3 +42,9 @@ def running(*arguments, **options):
 
 def logged():
     return Path("stderr").read_text()
+
+
+def peak_memory_mb(*arguments):
+    """Its output, and its peak resident memory."""
+    output = subprocess.check_output([KEYJOIN.with_name("peak_memory"), "peak", KEYJOIN, *arguments], text=True)
+    return output, int(Path("peak").read_text()) / 1000

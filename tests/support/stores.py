@@ -1,5 +1,11 @@
-"""The stores behind one interface: run their own SQL, load rows, and attach them."""
+"""The SQL stores behind the interface that the connector suite and the differential test use.
 
+store.types                                     DuckDB's name of each type that it can hold, with its own
+store.load(table, columns, keys, rows)          `columns` maps names to DuckDB's types
+store.relation(engine, table, **options)        what to write after JOIN
+"""
+
+import datetime
 import itertools
 import sqlite3
 
@@ -8,11 +14,29 @@ from tests.support.engine import literal
 _numbers = itertools.count()
 
 
-class SqlStore:
-    placeholder = "%s"
+class Store:
+    is_sql = False
+    has_unique_keys = False
+    port = None
+    """Where keyjoin connects. A test may point it at a proxy."""
 
     def __enter__(self):
         return self
+
+    def __exit__(self, *_):
+        pass
+
+    def can_hold(self, value):
+        return True
+
+    def create_customers(self, count):
+        """Ids from 0. Customer 7 is named 'c7'."""
+        self.load("customers", {"id": "BIGINT", "name": "VARCHAR"}, ["id"], [(i, f"c{i}") for i in range(count)])
+
+
+class SqlStore(Store):
+    is_sql = True
+    placeholder = "%s"
 
     def __exit__(self, *_):
         self.connection.close()
@@ -28,30 +52,49 @@ class SqlStore:
             values = ", ".join([self.placeholder] * len(rows[0]))
             self.connection.cursor().executemany(f"INSERT INTO {table} VALUES ({values})", rows)
 
+    def load(self, table, columns, keys, rows):
+        definitions = ", ".join(f"{name} {self.types[kind]}" for name, kind in columns.items())
+        self.execute(f"DROP TABLE IF EXISTS {table}; CREATE TABLE {table} ({definitions})")
+        self.insert(table, rows)
+        self.execute(f"CREATE INDEX {table}_by_key ON {table} ({', '.join(keys)})")
+
     def attach_sql(self, name="db", options=""):
         return f"ATTACH {literal(self.location)} AS {name} (TYPE lookup{', ' if options else ''}{options})"
 
-    def create_customers(self, count):
-        """Ids from 0. Customer 7 is named 'c7'."""
-        self.execute("CREATE TABLE customers (id BIGINT PRIMARY KEY, name TEXT)")
-        self.insert("customers", [(i, f"c{i}") for i in range(count)])
+    def relation(self, engine, table, **options):
+        name = f"db_{next(_numbers)}"
+        engine.rows(self.attach_sql(name, ", ".join(f"{option} {literal(value)}" for option, value in options.items())))
+        return f"{name}.{table}"
 
 
 class PostgresStore(SqlStore):
-    name = "postgres"
-
     def __init__(self, server, create_options=""):
+        same = ["BOOLEAN", "SMALLINT", "INTEGER", "BIGINT", "DECIMAL(9,2)", "DECIMAL(30,6)", "VARCHAR", "UUID", "DATE"]
+        self.types = {name: name for name in [*same, "TIMESTAMP", "TIMESTAMPTZ"]}
+        self.types |= {"FLOAT": "real", "DOUBLE": "float8", "BLOB": "bytea"}
         self.server = server
+        self.port = server.port
         self.database = f"test_{next(_numbers)}"
         with server.connect() as connection:
             connection.execute(f"CREATE DATABASE {self.database} {create_options}")
         self.connection = server.connect(self.database)
-        self.location = server.url(self.database)
 
     def __exit__(self, *_):
         super().__exit__()
         with self.server.connect() as connection:
             connection.execute(f"DROP DATABASE {self.database} WITH (FORCE)")
+
+    @property
+    def location(self):
+        return self.server.url(self.database, self.port)
+
+    def can_hold(self, value):
+        return not (isinstance(value, str) and "\0" in value)
+
+    def insert(self, table, rows):
+        with self.connection.cursor().copy(f"COPY {table} FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
 
     def sessions(self, state="%"):
         """How many connections keyjoin has to this database."""
@@ -60,18 +103,24 @@ class PostgresStore(SqlStore):
 
 
 class SqliteStore(SqlStore):
-    name = "sqlite"
     placeholder = "?"
 
     def __init__(self, path):
+        self.types = {name: name for name in ["BOOLEAN", "BIGINT", "DOUBLE", "BLOB", "DATE", "TIMESTAMP"]}
+        self.types["VARCHAR"] = "TEXT COLLATE NOCASE"
         self.location = str(path)
-        self.connection = sqlite3.connect(path, autocommit=True)
+        self.connection = sqlite3.connect(path, autocommit=True, check_same_thread=False)
         self.connection.execute("PRAGMA synchronous = off")
+
+    def can_hold(self, value):
+        return value == value and str(value) != "-0.0"
 
     def execute(self, sql):
         self.connection.executescript(sql)
 
     def insert(self, table, rows):
         self.connection.execute("BEGIN")
-        super().insert(table, rows)
+        super().insert(
+            table, [[str(value) if isinstance(value, datetime.date) else value for value in row] for row in rows]
+        )
         self.connection.execute("COMMIT")

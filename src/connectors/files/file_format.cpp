@@ -21,7 +21,8 @@ bool IsCompressed(const string &path) {
 }
 
 optional<FileFormat> FormatOfPath(const string &path) {
-	const auto extension = StringUtil::Lower((IsCompressed(path) ? Path(path).stem() : Path(path)).extension().string());
+	const auto extension =
+	    StringUtil::Lower((IsCompressed(path) ? Path(path).stem() : Path(path)).extension().string());
 	if (extension == ".json" || extension == ".jsonl" || extension == ".ndjson") {
 		return FileFormat::JSON;
 	}
@@ -36,11 +37,15 @@ Columns InferColumns(ClientContext &context, FileFormat format, const vector<str
 	switch (format) {
 	case FileFormat::JSON:
 		return DuckDBReader(context, "read_json", paths,
-		                    {{"format", "newline_delimited"}, {"records", "true"}, {"dateformat", "iso"},
-		                     {"timestampformat", "iso"}, {"ignore_errors", Value::BOOLEAN(true)}})
+		                    {{"format", "newline_delimited"},
+		                     {"records", "true"},
+		                     {"dateformat", "iso"},
+		                     {"timestampformat", "iso"},
+		                     {"ignore_errors", Value::BOOLEAN(true)}})
 		    .Schema();
 	case FileFormat::CSV:
-		return DuckDBReader(context, "read_csv", paths, {{"header", Value::BOOLEAN(true)}, {"dateformat", "%Y-%m-%d"}}).Schema();
+		return DuckDBReader(context, "read_csv", paths, {{"header", Value::BOOLEAN(true)}, {"dateformat", "%Y-%m-%d"}})
+		    .Schema();
 	default:
 		return DuckDBReader(context, "read_parquet", paths).Schema();
 	}

@@ -24,7 +24,8 @@ FileGlob::FileGlob(ClientContext &context, const string &glob) {
 }
 
 static bool IsHidden(const string &name) {
-	return name.starts_with('.') || name.starts_with('_') || name.find("/.") != string::npos || name.find("/_") != string::npos;
+	return name.starts_with('.') || name.starts_with('_') || name.find("/.") != string::npos ||
+	       name.find("/_") != string::npos;
 }
 
 //! Nothing if the file has gone since it was listed.
@@ -59,7 +60,8 @@ bool FileGlob::Matches(const string &path) const {
 		return false;
 	}
 	const bool is_recursive = pattern.find("**") != string::npos;
-	return fnmatch(StringUtil::Replace(pattern, "**/", "*").c_str(), path.c_str() + folder.size(), is_recursive ? 0 : FNM_PATHNAME) == 0;
+	return fnmatch(StringUtil::Replace(pattern, "**/", "*").c_str(), path.c_str() + folder.size(),
+	               is_recursive ? 0 : FNM_PATHNAME) == 0;
 }
 
 } // namespace keyjoin

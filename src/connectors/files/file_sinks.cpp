@@ -15,7 +15,8 @@ struct CopyStatementText {
 		auto select = string("*");
 		auto options = string("FORMAT ") + FormatName(format);
 		if (format == FileFormat::JSON) {
-			// DuckDB's JSON writer is its CSV writer over one column, and cannot partition. So we do the same ourselves.
+			// DuckDB's JSON writer is its CSV writer over one column, and cannot partition. So we do the same
+			// ourselves.
 			select = query.JsonObjectSql(partition_by) + " AS \"keyjoin json\"";
 			for (auto &column : partition_by) {
 				select += ", " + QuoteIdentifier(column);
@@ -28,7 +29,8 @@ struct CopyStatementText {
 		} else {
 			options += ", USE_TMP_FILE false";
 		}
-		return "COPY (SELECT " + select + " FROM " + query.from_sql + ") TO " + QuoteLiteral(path) + " (" + options + more_options + ")";
+		return "COPY (SELECT " + select + " FROM " + query.from_sql + ") TO " + QuoteLiteral(path) + " (" + options +
+		       more_options + ")";
 	}
 
 	SinkQuery query;
@@ -42,7 +44,8 @@ idx_t CopiedRows(QueryResult &result) {
 
 class FolderSink : public Sink {
 public:
-	FolderSink(const Path &path, CopyStatementText copy_p) : copy(std::move(copy_p)), folder(path, FormatName(copy.format)) {
+	FolderSink(const Path &path, CopyStatementText copy_p)
+	    : copy(std::move(copy_p)), folder(path, FormatName(copy.format)) {
 		endpoint = {"folder", path.string()};
 		auto example = path;
 		for (auto &column : copy.partition_by) {
@@ -120,7 +123,8 @@ private:
 };
 } // namespace
 
-unique_ptr<Sink> CreateFolderSink(ClientContext &context, const string &target, Options &options, const SinkQuery &query) {
+unique_ptr<Sink> CreateFolderSink(ClientContext &context, const string &target, Options &options,
+                                  const SinkQuery &query) {
 	const auto format = TakeFormat(options, {FileFormat::PARQUET, FileFormat::JSON, FileFormat::CSV});
 	CopyStatementText copy {query, format.value_or(FileFormat::PARQUET), {}};
 	for (auto &names : options.TakeTexts("partition_by")) {
@@ -130,7 +134,8 @@ unique_ptr<Sink> CreateFolderSink(ClientContext &context, const string &target, 
 		}
 	}
 	if (copy.partition_by.size() >= query.columns.size()) {
-		options.RejectValue("partition_by", StringUtil::Join(copy.partition_by, ", "), "a list that leaves a column for the files");
+		options.RejectValue("partition_by", StringUtil::Join(copy.partition_by, ", "),
+		                    "a list that leaves a column for the files");
 	}
 	return make_uniq<FolderSink>(LocalFolder(context, "sink", target), std::move(copy));
 }

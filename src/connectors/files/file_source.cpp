@@ -19,7 +19,8 @@ struct FileBatch : StreamBatch {
 //! Its offsets are {"files": {name: size, …}}.
 class FileCursor : public StreamCursor {
 public:
-	FileCursor(ClientContext &context, const FileGlob &glob, idx_t max_files) : context(context), glob(glob), max_files(max_files) {
+	FileCursor(ClientContext &context, const FileGlob &glob, idx_t max_files)
+	    : context(context), glob(glob), max_files(max_files) {
 	}
 
 	void MarkDone(const Json &offsets) override {
@@ -75,8 +76,9 @@ private:
 			if (is_new) {
 				backlog.push_back(std::move(file));
 			} else if (entry->second.is_done && entry->second.size != file.size) {
-				WarnOnce(context, file.path + " has changed since it was read, and is not read again; write a file under a "
-				                              "name that starts with _ or a dot, and rename it when it is complete");
+				WarnOnce(context, file.path +
+				                      " has changed since it was read, and is not read again; write a file under a "
+				                      "name that starts with _ or a dot, and rename it when it is complete");
 			}
 		}
 		// Listing a large folder should not keep an idle pipeline busy.
@@ -88,7 +90,8 @@ private:
 		// A failed batch is repeated whole, and its rows are buffered for the join.
 		static constexpr idx_t MAX_BATCH_BYTES = idx_t {256} << 20;
 		auto batch = make_shared_ptr<FileBatch>();
-		for (idx_t bytes = 0; !backlog.empty() && batch->files.size() < max_files && bytes < MAX_BATCH_BYTES; backlog.pop_front()) {
+		for (idx_t bytes = 0; !backlog.empty() && batch->files.size() < max_files && bytes < MAX_BATCH_BYTES;
+		     backlog.pop_front()) {
 			auto &file = batch->files.emplace_back(std::move(backlog.front()));
 			batch->offsets["files"][EscapeName(file.name)] = file.size;
 			bytes += file.size;
@@ -135,7 +138,8 @@ public:
 		return make_uniq<FileCursor>(context, glob, max_files);
 	}
 
-	vector<unique_ptr<StreamSplit>> Split(ClientContext &context, const StreamBatch &batch, const ScanRequest &request) const override {
+	vector<unique_ptr<StreamSplit>> Split(ClientContext &context, const StreamBatch &batch,
+	                                      const ScanRequest &request) const override {
 		vector<unique_ptr<StreamSplit>> splits;
 		for (auto &file : static_cast<const FileBatch &>(batch).files) {
 			SplitFile(context, *this, format, request, file, splits);

@@ -26,7 +26,8 @@ static auto NamingTheFile(const string &path, READ read) {
 
 static ByteSource OpenBytes(ClientContext &context, const string &path, idx_t offset) {
 	const shared_ptr<FileHandle> file = NamingTheFile(path, [&] {
-		return FileSystem::GetFileSystem(context).OpenFile(path, FileFlags::FILE_FLAGS_READ | FileCompressionType::AUTO_DETECT);
+		return FileSystem::GetFileSystem(context).OpenFile(path, FileFlags::FILE_FLAGS_READ |
+		                                                             FileCompressionType::AUTO_DETECT);
 	});
 	if (offset > 0) {
 		file->Seek(offset);
@@ -98,11 +99,13 @@ private:
 		vector<column_t> positions;
 		for (auto column : request.columns) {
 			auto &[name, type] = source.columns[column];
-			auto found = std::ranges::find_if(schema, [&](auto &field) { return StringUtil::CIEquals(field.first, name); });
+			auto found =
+			    std::ranges::find_if(schema, [&](auto &field) { return StringUtil::CIEquals(field.first, name); });
 			if (found == schema.end()) {
 				throw NamedError("BAD_INPUT.FILE", {path, "it has no column " + name});
 			}
-			casts.push_back(BoundCastExpression::AddCastToType(context, make_uniq<BoundReferenceExpression>(found->second, positions.size()), type));
+			casts.push_back(BoundCastExpression::AddCastToType(
+			    context, make_uniq<BoundReferenceExpression>(found->second, positions.size()), type));
 			executor.AddExpression(*casts.back());
 			positions.push_back(static_cast<column_t>(found - schema.begin()));
 		}

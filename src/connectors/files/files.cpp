@@ -5,7 +5,9 @@
 namespace keyjoin {
 
 void RegisterFiles(ExtensionLoader &loader) {
-	RegisterStreamFunction(loader, {"stream_files", {"glob", "format", "columns", "max_files_per_batch", "on_bad_record"}, BindStreamFiles});
+	RegisterStreamFunction(
+	    loader,
+	    {"stream_files", {"glob", "format", "columns", "max_files_per_batch", "on_bad_record"}, BindStreamFiles});
 	RegisterStreamFunction(loader, {"stream_stdin", {"format", "columns", "on_bad_record"}, BindStreamStdin});
 	RegisterSink(loader, {[](const string &target) { return target == "stdout"; }, CreateStdoutSink});
 	RegisterSink(loader, {[](const string &target) { return target.find("://") == string::npos; }, CreateFolderSink});

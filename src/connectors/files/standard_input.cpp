@@ -80,7 +80,9 @@ idx_t StandardInput::WholeRecordsSize(bool is_csv) const {
 
 string StandardInput::Peek(ClientContext &context, bool is_csv) {
 	const lock_guard<mutex> guard(lock);
-	const auto has_data_row = [&] { return WholeRecordsSize(is_csv) > (is_csv ? FirstCsvRecordSize(pending) : 0); };
+	const auto has_data_row = [&] {
+		return WholeRecordsSize(is_csv) > (is_csv ? FirstCsvRecordSize(pending) : 0);
+	};
 	while (sample.empty() && !is_at_end && !has_data_row()) {
 		Cancellation(context).Check();
 		ReadAvailable(Cancellation::POLL_INTERVAL);

@@ -64,7 +64,8 @@ private:
 
 class StdinSplit : public TextSplit {
 public:
-	StdinSplit(ClientContext &context, const StreamSource &source, FileFormat format, const ScanRequest &request, const StdinBatch &batch)
+	StdinSplit(ClientContext &context, const StreamSource &source, FileFormat format, const ScanRequest &request,
+	           const StdinBatch &batch)
 	    : TextSplit(context, source, format, request, "standard input"), batch(batch) {
 	}
 
@@ -109,9 +110,11 @@ public:
 		return make_uniq<StdinCursor>(format == FileFormat::CSV);
 	}
 
-	vector<unique_ptr<StreamSplit>> Split(ClientContext &context, const StreamBatch &batch, const ScanRequest &request) const override {
+	vector<unique_ptr<StreamSplit>> Split(ClientContext &context, const StreamBatch &batch,
+	                                      const ScanRequest &request) const override {
 		vector<unique_ptr<StreamSplit>> splits;
-		splits.push_back(make_uniq<StdinSplit>(context, *this, format, request, static_cast<const StdinBatch &>(batch)));
+		splits.push_back(
+		    make_uniq<StdinSplit>(context, *this, format, request, static_cast<const StdinBatch &>(batch)));
 		return splits;
 	}
 

@@ -9,7 +9,8 @@ namespace keyjoin {
 //! JSON Lines or CSV text, of which a subclass knows where it comes from.
 class TextSplit : public StreamSplit {
 public:
-	TextSplit(ClientContext &context, const StreamSource &source, FileFormat format, const ScanRequest &request, string name);
+	TextSplit(ClientContext &context, const StreamSource &source, FileFormat format, const ScanRequest &request,
+	          string name);
 
 	void Read(DataChunk &output) final;
 

@@ -116,8 +116,9 @@ static hugeint_t TakeUnscaledNumeric(string_view &bytes, const LogicalType &type
 		       unscaled < Hugeint::POWERS_OF_TEN[width];
 	}
 	if (!fits) {
-		ThrowBadValue("a numeric value is NaN or infinite, or has more digits than " + type.ToString() +
-		              " holds; for a numeric without a precision, ATTACH with NUMERIC_AS 'DOUBLE', 'VARCHAR' or another DECIMAL");
+		ThrowBadValue(
+		    "a numeric value is NaN or infinite, or has more digits than " + type.ToString() +
+		    " holds; for a numeric without a precision, ATTACH with NUMERIC_AS 'DOUBLE', 'VARCHAR' or another DECIMAL");
 	}
 	return sign == NEGATIVE ? -unscaled : unscaled;
 }
@@ -146,7 +147,8 @@ static interval_t TakeInterval(string_view &bytes) {
 	interval.micros = TakeBigEndian<int64_t>(bytes);
 	interval.days = TakeBigEndian<int32_t>(bytes);
 	interval.months = TakeBigEndian<int32_t>(bytes);
-	if (interval.micros == std::numeric_limits<int64_t>::max() || interval.micros == std::numeric_limits<int64_t>::min()) {
+	if (interval.micros == std::numeric_limits<int64_t>::max() ||
+	    interval.micros == std::numeric_limits<int64_t>::min()) {
 		ThrowBadValue("an interval is infinite, which DuckDB cannot hold");
 	}
 	return interval;
@@ -198,7 +200,8 @@ static void DecodeScalar(string_view &bytes, PgOid oid, Vector &target, idx_t ro
 	}
 }
 
-static void DecodeArrayLevel(string_view &bytes, std::span<const uint32_t> lengths, PgOid oid, Vector &target, idx_t row) {
+static void DecodeArrayLevel(string_view &bytes, std::span<const uint32_t> lengths, PgOid oid, Vector &target,
+                             idx_t row) {
 	if (lengths.empty()) {
 		const auto size = TakeBigEndian<int32_t>(bytes);
 		if (size < 0) {
@@ -224,11 +227,13 @@ static void DecodeArray(string_view &bytes, PgOid oid, Vector &target, idx_t row
 	const auto dimensions = TakeBigEndian<uint32_t>(bytes);
 	TakeBytes(bytes, 2 * sizeof(uint32_t)); // whether it has NULLs, and the element type
 	idx_t declared = 0;
-	for (const auto *type = &target.GetType(); type->id() == LogicalTypeId::LIST; type = &ListType::GetChildType(*type)) {
+	for (const auto *type = &target.GetType(); type->id() == LogicalTypeId::LIST;
+	     type = &ListType::GetChildType(*type)) {
 		declared++;
 	}
 	if (dimensions != 0 && dimensions != declared) {
-		ThrowBadValue(StringUtil::Format("an array has %d dimensions, and its column declares %d", dimensions, declared));
+		ThrowBadValue(
+		    StringUtil::Format("an array has %d dimensions, and its column declares %d", dimensions, declared));
 	}
 	vector<uint32_t> lengths(std::max<idx_t>(dimensions, 1));
 	for (idx_t i = 0; i < dimensions; i++) {

@@ -22,7 +22,9 @@ static string ErrorField(const PGresult &result, int field) {
 }
 
 PgQueryError::PgQueryError(const PGresult &result)
-    : StoreError(KindOfSqlState(ErrorField(result, PG_DIAG_SQLSTATE)), ErrorField(result, PG_DIAG_MESSAGE_PRIMARY) + " (PostgreSQL error " + ErrorField(result, PG_DIAG_SQLSTATE) + ")"),
+    : StoreError(KindOfSqlState(ErrorField(result, PG_DIAG_SQLSTATE)), ErrorField(result, PG_DIAG_MESSAGE_PRIMARY) +
+                                                                           " (PostgreSQL error " +
+                                                                           ErrorField(result, PG_DIAG_SQLSTATE) + ")"),
       sqlstate(ErrorField(result, PG_DIAG_SQLSTATE)),
       // The context then names the parameter, as `$1`, in every language.
       is_about_parameter(ErrorField(result, PG_DIAG_CONTEXT).find('$') != string::npos) {

@@ -78,7 +78,7 @@ static LogicalType NumericType(int32_t typmod, const LogicalType &numeric_as) {
 	const int precision = (typmod - HEADER_BYTES) >> 16;
 	const int scale = (((typmod - HEADER_BYTES) & 0x7FF) ^ 0x400) - 0x400;
 	const int width = std::max(precision - std::min(scale, 0), scale);
-	return width > Decimal::MAX_WIDTH_DECIMAL
+	return std::cmp_greater(width, Decimal::MAX_WIDTH_DECIMAL)
 	           ? LogicalType::VARCHAR
 	           : LogicalType::DECIMAL(static_cast<uint8_t>(width), static_cast<uint8_t>(std::max(scale, 0)));
 }
@@ -97,7 +97,8 @@ static void MapBuiltin(const PgBuiltinType &builtin, const CatalogColumn &source
 	column.pg.read_type = builtin.oid;
 	const bool is_text = column.type.id() == LogicalTypeId::VARCHAR;
 	column.pg.key_type = is_text || column.type.id() == LogicalTypeId::DECIMAL ? PgOid::TEXT : builtin.oid;
-	column.sql.comparability = is_text || builtin.oid == PgOid::INTERVAL ? Comparability::EQUALITY : Comparability::ORDER;
+	column.sql.comparability =
+	    is_text || builtin.oid == PgOid::INTERVAL ? Comparability::EQUALITY : Comparability::ORDER;
 	if (builtin.oid == PgOid::BPCHAR && source.dimensions == 0) {
 		column.type = CharType();
 		column.pg.key_type = PgOid::BPCHAR;
@@ -106,7 +107,9 @@ static void MapBuiltin(const PgBuiltinType &builtin, const CatalogColumn &source
 		column.sql.compare_sql += "::text";
 		column.sql.is_indexed = false;
 	} else if (column.type.id() == LogicalTypeId::DECIMAL) {
-		column.pg.convert_key = [](const string &key) { return key + "::numeric"; };
+		column.pg.convert_key = [](const string &key) {
+			return key + "::numeric";
+		};
 	} else if (builtin.oid == PgOid::NUMERIC) {
 		CastTo(is_text ? PgOid::TEXT : PgOid::FLOAT8, source, column);
 	}
@@ -126,7 +129,8 @@ static void MapAsText(const CatalogColumn &source, int server_version, MappedCol
 	                                         column.sql.read_sql);
 	if (source.is_enum) {
 		column.pg.convert_key = [type = source.type_sql](const string &key) {
-			return "(SELECT label FROM unnest(enum_range(NULL::" + type + ")) AS label WHERE label::text = " + key + ")";
+			return "(SELECT label FROM unnest(enum_range(NULL::" + type + ")) AS label WHERE label::text = " + key +
+			       ")";
 		};
 	} else if (source.leads_index && server_version >= HAS_PG_INPUT_IS_VALID) {
 		column.pg.convert_key = [type = source.type_sql, literal = source.type_literal](const string &key) {
@@ -161,7 +165,9 @@ static MappedColumn MapColumn(const CatalogColumn &source, int server_version, c
 }
 
 static CatalogColumn ParseCatalogColumn(const PGresult &result, int row) {
-	const auto text = [&](int field) { return string(PQgetvalue(&result, row, field)); };
+	const auto text = [&](int field) {
+		return string(PQgetvalue(&result, row, field));
+	};
 	return {.table = text(0),
 	        .name = text(1),
 	        .type = static_cast<Oid>(std::stoul(text(2))),

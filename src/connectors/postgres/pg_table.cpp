@@ -117,7 +117,8 @@ static idx_t AddRows(const PgScan &scan, const PGresult &result, RowPages &rows)
 				continue;
 			}
 			try {
-				DecodePgValue({PQgetvalue(&result, tuple, field), size}, scan.table.pg_columns[column].read_type, target, row);
+				DecodePgValue({PQgetvalue(&result, tuple, field), size}, scan.table.pg_columns[column].read_type,
+				              target, row);
 			} catch (const StoreError &error) {
 				throw StoreError(error.kind, "in column " + scan.table.columns[column].name + ", " + error.what());
 			}
@@ -137,9 +138,8 @@ void PgReader::FetchKeys(const LookupRequest &request, idx_t begin, idx_t end, R
 	const PgQuery query(scan, request, begin, end, connection.StoresUtf8());
 	request.metrics.Add("source.queries", 1);
 	try {
-		connection.Query(query.Sql(), query.parameters, PgConnection::BINARY, request.deadline, [&](auto &result) {
-			request.metrics.Add("source.bytes_read", AddRows(scan, result, rows));
-		});
+		connection.Query(query.Sql(), query.parameters, PgConnection::BINARY, request.deadline,
+		                 [&](auto &result) { request.metrics.Add("source.bytes_read", AddRows(scan, result, rows)); });
 	} catch (const PgQueryError &error) {
 		if (error.sqlstate != UNTRANSLATABLE_CHARACTER || !error.is_about_parameter) {
 			throw;

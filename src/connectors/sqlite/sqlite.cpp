@@ -66,11 +66,12 @@ private:
 			string key_rows;
 			for (idx_t row = 0; row < request.keys.size(); row++) {
 				key_rows += row == 0 ? "(" : ", (";
-				key_rows += JoinWith(keys, ", ", [&](idx_t key) { return add_parameter(request.keys.GetValue(key, row)); });
+				key_rows +=
+				    JoinWith(keys, ", ", [&](idx_t key) { return add_parameter(request.keys.GetValue(key, row)); });
 				key_rows += ")";
 			}
-			const auto columns =
-			    JoinWith(keys, ", ", [&](idx_t key) { return scan.table.sql_columns[scan.key_columns[key]].compare_sql; });
+			const auto columns = JoinWith(
+			    keys, ", ", [&](idx_t key) { return scan.table.sql_columns[scan.key_columns[key]].compare_sql; });
 			// Straight against VALUES, SQLite would not use an index for several columns.
 			conditions.Add("(" + columns + ") IN (SELECT * FROM (VALUES " + key_rows + "))");
 		}
@@ -84,8 +85,8 @@ private:
 	[[noreturn]] static void ThrowMisfit(sqlite3_stmt &statement, idx_t position, const LookupColumn &column) {
 		const auto *text = const_char_ptr_cast(sqlite3_column_text(&statement, static_cast<int>(position)));
 		throw StoreError(StoreError::BAD_REPLY, "column " + column.name + " holds " +
-		                                            QuoteLiteral(Excerpt(text ? text : "")) + ", which is not stored as " +
-		                                            column.type.ToString());
+		                                            QuoteLiteral(Excerpt(text ? text : "")) +
+		                                            ", which is not stored as " + column.type.ToString());
 	}
 };
 
@@ -104,7 +105,8 @@ public:
 		return {DEFAULT_SCHEMA};
 	}
 
-	vector<unique_ptr<LookupTable>> ListTables(LookupReader &reader, Deadline &deadline, const string &) const override {
+	vector<unique_ptr<LookupTable>> ListTables(LookupReader &reader, Deadline &deadline,
+	                                           const string &) const override {
 		static constexpr const char *TABLES_SQL =
 		    "SELECT name, type FROM sqlite_schema WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*'";
 		auto &connection = static_cast<SqliteReader &>(reader).connection;

@@ -12,7 +12,9 @@ SqliteConnection::SqliteConnection(const string &path) {
 	if (status != SQLITE_OK) {
 		throw StoreError(StoreError::REJECTED, "cannot open the SQLite file " + path);
 	}
-	const auto is_over = [](void *self) { return static_cast<SqliteConnection *>(self)->current_deadline->IsOver() ? 1 : 0; };
+	const auto is_over = [](void *self) {
+		return static_cast<SqliteConnection *>(self)->current_deadline->IsOver() ? 1 : 0;
+	};
 	const auto keep_waiting = [](void *self, int) {
 		std::this_thread::sleep_for(2ms);
 		return static_cast<SqliteConnection *>(self)->current_deadline->IsOver() ? 0 : 1;

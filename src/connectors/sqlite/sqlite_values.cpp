@@ -60,8 +60,9 @@ bool ReadSqliteValue(sqlite3_stmt &statement, int column, Vector &target, idx_t 
 	}
 	case LogicalTypeId::DOUBLE: {
 		const auto number = FlatVector::GetData<double>(target)[row] = sqlite3_column_double(&statement, column);
-		return stored_as == SQLITE_FLOAT || (stored_as == SQLITE_INTEGER &&
-		                                     static_cast<long double>(sqlite3_column_int64(&statement, column)) == number);
+		return stored_as == SQLITE_FLOAT ||
+		       (stored_as == SQLITE_INTEGER &&
+		        static_cast<long double>(sqlite3_column_int64(&statement, column)) == number);
 	}
 	case LogicalTypeId::DATE: {
 		// Only the spelling that a key is sent in, or the store would not find what we read.

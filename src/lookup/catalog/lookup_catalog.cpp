@@ -71,7 +71,8 @@ public:
 	SimilarCatalogEntry GetSimilarEntry(CatalogTransaction, const EntryLookupInfo &lookup) override {
 		SimilarCatalogEntry best;
 		Scan(lookup.GetCatalogType(), [&](CatalogEntry &entry) {
-			if (const auto score = StringUtil::SimilarityRating(entry.name, lookup.GetEntryName()); score > best.score) {
+			if (const auto score = StringUtil::SimilarityRating(entry.name, lookup.GetEntryName());
+			    score > best.score) {
 				best.score = score;
 				best.name = entry.name;
 			}
@@ -139,7 +140,8 @@ LookupCatalog::LookupCatalog(ClientContext &context, AttachedDatabase &attached,
 	}
 }
 
-void LookupCatalog::WithReader(ClientContext &context, const std::function<void(LookupReader &, Deadline &)> &use) const {
+void LookupCatalog::WithReader(ClientContext &context,
+                               const std::function<void(LookupReader &, Deadline &)> &use) const {
 	const auto subject = "database " + GetName();
 	const Cancellation cancellation(context);
 	Metrics unreported;
@@ -178,7 +180,7 @@ optional_ptr<SchemaCatalogEntry> LookupCatalog::LookupSchema(CatalogTransaction,
 		schema = schemas[0].get();
 	}
 	if (!schema && if_not_found == OnEntryNotFound::THROW_EXCEPTION) {
-		throw CatalogException("Database \"%s\" has no schema \"%s\"", GetName(), lookup.GetEntryName());
+		throw CatalogException(R"(Database "%s" has no schema "%s")", GetName(), lookup.GetEntryName());
 	}
 	return schema;
 }

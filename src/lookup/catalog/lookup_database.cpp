@@ -47,7 +47,7 @@ private:
 };
 } // namespace
 
-void RegisterDatabaseConnector(ExtensionLoader &loader, DatabaseConnector connector) {
+void RegisterDatabaseConnector(ExtensionLoader &loader, const DatabaseConnector &connector) {
 	auto &connectors = DatabaseState<DatabaseConnectors>(loader.GetDatabaseInstance()).by_scheme;
 	for (auto &scheme : connector.url_schemes.empty() ? vector<string> {""} : connector.url_schemes) {
 		connectors[scheme] = connector;

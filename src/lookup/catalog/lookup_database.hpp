@@ -22,7 +22,7 @@ struct DatabaseConnector {
 	std::function<shared_ptr<LookupDatabase>(ClientContext &, const string &location, Options &options)> open;
 };
 
-void RegisterDatabaseConnector(ExtensionLoader &loader, DatabaseConnector connector);
+void RegisterDatabaseConnector(ExtensionLoader &loader, const DatabaseConnector &connector);
 
 //! `ATTACH … (TYPE lookup)`.
 void RegisterLookupAttach(ExtensionLoader &loader);

@@ -37,10 +37,12 @@ public:
 	                             optional_ptr<PhysicalOperator>) override {
 		RefuseChange(*this);
 	}
-	PhysicalOperator &PlanDelete(ClientContext &, PhysicalPlanGenerator &, LogicalDelete &, PhysicalOperator &) override {
+	PhysicalOperator &PlanDelete(ClientContext &, PhysicalPlanGenerator &, LogicalDelete &,
+	                             PhysicalOperator &) override {
 		RefuseChange(*this);
 	}
-	PhysicalOperator &PlanUpdate(ClientContext &, PhysicalPlanGenerator &, LogicalUpdate &, PhysicalOperator &) override {
+	PhysicalOperator &PlanUpdate(ClientContext &, PhysicalPlanGenerator &, LogicalUpdate &,
+	                             PhysicalOperator &) override {
 		RefuseChange(*this);
 	}
 	unique_ptr<LogicalOperator> BindCreateIndex(Binder &, CreateStatement &, TableCatalogEntry &,

@@ -64,7 +64,8 @@ static unique_ptr<FunctionData> BindMarker(ScalarFunctionBindInput &input, Scala
 	for (auto &binding : input.binder.bind_context.GetBindingsList()) {
 		auto &alias = binding->GetBindingAlias();
 		if (alias.IsSet()) {
-			marker->relations.push_back({{alias.GetCatalog(), alias.GetSchema(), alias.GetAlias()}, binding->GetIndex()});
+			marker->relations.push_back(
+			    {{alias.GetCatalog(), alias.GetSchema(), alias.GetAlias()}, binding->GetIndex()});
 		}
 	}
 	return marker;
@@ -78,13 +79,15 @@ static void ApplyHints(DataChunk &arguments, ExpressionState &state, Vector &res
 }
 
 void RegisterHintMarker(ExtensionLoader &loader) {
-	ScalarFunction marker(HINT_MARKER, {LogicalType::INTEGER, LogicalType::VARCHAR}, LogicalType::BOOLEAN,
-	                      [](DataChunk &, ExpressionState &, Vector &result) { result.Reference(Value::BOOLEAN(true)); });
+	ScalarFunction marker(
+	    HINT_MARKER, {LogicalType::INTEGER, LogicalType::VARCHAR}, LogicalType::BOOLEAN,
+	    [](DataChunk &, ExpressionState &, Vector &result) { result.Reference(Value::BOOLEAN(true)); });
 	marker.varargs = LogicalType::VARCHAR;
 	marker.SetBindExtendedCallback(BindMarker);
 	marker.SetVolatile();
 	loader.RegisterFunction(marker);
-	loader.RegisterFunction(ScalarFunction("keyjoin_apply_hints", {LogicalType::VARCHAR}, LogicalType::VARCHAR, ApplyHints));
+	loader.RegisterFunction(
+	    ScalarFunction("keyjoin_apply_hints", {LogicalType::VARCHAR}, LogicalType::VARCHAR, ApplyHints));
 	DBConfig::GetConfig(loader.GetDatabaseInstance())
 	    .AddExtensionOption(DISABLE_HINTS, "Ignore every /*+ hint */", LogicalType::BOOLEAN, Value::BOOLEAN(false));
 }
@@ -116,7 +119,9 @@ static void AddSemiJoined(MarkerData &marker, LogicalOperator &from_clause) {
 
 //! By trailing parts. As in FROM, `catalog.table` may leave out the schema.
 static bool NameMatches(const vector<string> &given, const vector<string> &full) {
-	const auto same = [](const string &left, const string &right) { return StringUtil::CIEquals(left, right); };
+	const auto same = [](const string &left, const string &right) {
+		return StringUtil::CIEquals(left, right);
+	};
 	return (given.size() <= full.size() && std::equal(given.rbegin(), given.rend(), full.rbegin(), same)) ||
 	       (given.size() == 2 && full.size() == 3 && same(given[0], full[0]) && same(given[1], full[2]));
 }

@@ -11,7 +11,8 @@ static void AddFence(Binder &binder, PlanPtr &root, PlanPtr &op) {
 	ColumnBindingReplacer replacer;
 	const auto table_index = binder.GenerateTableIndex();
 	for (auto binding : op->GetColumnBindings()) {
-		replacer.replacement_bindings.emplace_back(binding, ColumnBinding(table_index, replacer.replacement_bindings.size()));
+		replacer.replacement_bindings.emplace_back(binding,
+		                                           ColumnBinding(table_index, replacer.replacement_bindings.size()));
 	}
 	op = Renumbered(std::move(op), table_index);
 	replacer.stop_operator = op;

@@ -46,7 +46,8 @@ static vector<Expressions> UnknownCases(const LookupSide &side, const vector<InC
 	}
 	for (idx_t i = 0; i < columns.size(); i++) {
 		auto &stored = NullSource(*columns[i].right);
-		if (auto position = side.target.ColumnOf(stored); !position || !side.target.table->columns[*position].never_null) {
+		if (auto position = side.target.ColumnOf(stored);
+		    !position || !side.target.table->columns[*position].never_null) {
 			cases.push_back(NoneDiffers(columns, i));
 			cases.back().push_back(IsNull(stored));
 		}
@@ -103,8 +104,10 @@ PlanPtr PlanInSubquery(Binder &binder, PlanPtr input, const LookupSide &side, co
 			outputs[0] = TruthValue(std::exchange(earlier_flags, {}));
 		}
 		const auto table_index = is_last ? mark_index : binder.GenerateTableIndex();
-		auto join = make_uniq<LogicalLookupJoin>(join_type, side.target, table_index, std::move(outputs), std::move(conditions));
-		join->checks_for_nulls = &conditions != &cases.front();
+		const bool checks_for_nulls = &conditions != &cases.front();
+		auto join = make_uniq<LogicalLookupJoin>(join_type, side.target, table_index, std::move(outputs),
+		                                         std::move(conditions));
+		join->checks_for_nulls = checks_for_nulls;
 		input = WithChild(std::move(join), std::move(input));
 		earlier_flags.push_back(ColumnRef(LogicalType::BOOLEAN, {table_index, 0}, "matched"));
 	}

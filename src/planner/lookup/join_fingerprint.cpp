@@ -19,7 +19,9 @@ static void AddExpression(MemoryStream &stream, const Expression &expression) {
 
 string JoinFingerprint(ClientContext &context, const JoinPlan &plan, const LookupOffer &offer) {
 	MemoryStream stream;
-	const auto add_text = [&](const string &text) { stream.WriteData(const_data_ptr_cast(text.c_str()), text.size() + 1); };
+	const auto add_text = [&](const string &text) {
+		stream.WriteData(const_data_ptr_cast(text.c_str()), text.size() + 1);
+	};
 	add_text(plan.table->name);
 	add_text(plan.NeedsOnlyExistence() ? "first row" : "all rows");
 	for (const auto *setting : {"TimeZone", "Calendar"}) {

@@ -41,7 +41,8 @@ public:
 		plan.input_condition = OverInput(Described("Input filter", std::move(on_input)));
 		plan.stored_condition = OverPage(Described("Lookup filter", std::move(on_stored)));
 		auto outputs = PlanResidualAndOutputs();
-		description["Columns"] = JoinWith(offer.columns, ", ", [&](idx_t column) { return table.columns[column].name; });
+		description["Columns"] =
+		    JoinWith(offer.columns, ", ", [&](idx_t column) { return table.columns[column].name; });
 		if (plan.options.cache_ttl > 0s) {
 			plan.fingerprint = JoinFingerprint(context, plan, offer);
 			description["Cache"] = FormatDuration(plan.options.cache_ttl);
@@ -94,7 +95,8 @@ private:
 				if (!candidate->HasInverse()) {
 					without_inverse.push_back(*candidate);
 				} else if (offered.size() < MAX_KEY_COLUMNS &&
-				           std::ranges::count(offer.predicates, candidate->Predicate().column, &KeyPredicate::column) == 0) {
+				           std::ranges::count(offer.predicates, candidate->Predicate().column, &KeyPredicate::column) ==
+				               0) {
 					offered.push_back(*candidate);
 					offer.predicates.push_back(candidate->Predicate());
 				}
@@ -114,7 +116,8 @@ private:
 	}
 
 	[[noreturn]] void RejectMissingKey() const {
-		if (std::ranges::all_of(conditions, [&](auto &condition) { return UsesOnly(*condition, {target.lookup_index}); })) {
+		if (std::ranges::all_of(conditions,
+		                        [&](auto &condition) { return UsesOnly(*condition, {target.lookup_index}); })) {
 			throw NamedError("EXTERNAL_LOOKUP_JOIN_UNSUPPORTED.MISSING_JOIN_CONDITION", {table.name});
 		}
 		throw NamedError("EXTERNAL_LOOKUP_JOIN_UNSUPPORTED.NO_LOOKUP_PREDICATE", {table.name, table.key_advice});
@@ -141,8 +144,10 @@ private:
 			PlanFullScan();
 		}
 		if (plan.keyed_scan->ReadsWholeTable()) {
-			const auto columns = JoinWith(selected, ", ", [&](auto &key) { return table.columns[key.Predicate().column].name; });
-			WarnOnce(context, table.name + " has no index that serves " + columns + ", so each lookup reads the whole table");
+			const auto columns =
+			    JoinWith(selected, ", ", [&](auto &key) { return table.columns[key.Predicate().column].name; });
+			WarnOnce(context,
+			         table.name + " has no index that serves " + columns + ", so each lookup reads the whole table");
 		}
 		MatchOn(selected);
 	}
@@ -168,13 +173,15 @@ private:
 	//! The join matches these by hashing, so they leave the other conditions.
 	void MatchOn(const vector<KeyCandidate> &keys) {
 		for (auto &key : keys) {
-			plan.keys.push_back({OverInput(key.input_value->Copy()), OverPage(key.stored_value->Copy()), key.Predicate().null_matches});
+			plan.keys.push_back(
+			    {OverInput(key.input_value->Copy()), OverPage(key.stored_value->Copy()), key.Predicate().null_matches});
 		}
 		description["Keys"] = keys.empty() ? "none" : JoinWith(keys, "\n", [](const KeyCandidate &key) {
-			return key.stored_value->ToString() + " " + ExpressionTypeToOperator(key.condition->GetExpressionType()) + " " +
-			       key.input_value->ToString();
+			return key.stored_value->ToString() + " " + ExpressionTypeToOperator(key.condition->GetExpressionType()) +
+			       " " + key.input_value->ToString();
 		});
-		TakeIf(conditions, [&](auto &condition) { return std::ranges::count(keys, &condition, &KeyCandidate::condition) > 0; });
+		TakeIf(conditions,
+		       [&](auto &condition) { return std::ranges::count(keys, &condition, &KeyCandidate::condition) > 0; });
 	}
 
 	ExpressionPtr Described(const string &heading, Expressions terms) {
@@ -189,7 +196,9 @@ private:
 		if (expression) {
 			ReplaceColumns(expression, [&](BoundColumnRefExpression &column) {
 				const auto stored = target.ColumnOf(column);
-				const auto in_input = std::find(input_columns.begin(), input_columns.end(), column.binding) - input_columns.begin();
+				const auto in_input =
+				    // NOLINTNEXTLINE(modernize-use-ranges): ColumnBinding is not equality_comparable
+				    std::find(input_columns.begin(), input_columns.end(), column.binding) - input_columns.begin();
 				return make_uniq<BoundReferenceExpression>(column.GetAlias(), column.return_type,
 				                                           stored ? place(*stored) : static_cast<idx_t>(in_input));
 			});

@@ -16,20 +16,22 @@ static bool IsAnyOf(const LogicalType &type, std::initializer_list<LogicalTypeId
 KeyCandidate::Inverse KeyCandidate::InverseOfCast(const LogicalType &from, const LogicalType &to) {
 	using enum LogicalTypeId;
 	const bool is_exact_number = from.IsIntegral() || IsAnyOf(from, {DECIMAL, BOOLEAN});
-	const auto scale = [](const LogicalType &type) { return type.id() == DECIMAL ? DecimalType::GetScale(type) : 0; };
+	const auto scale = [](const LogicalType &type) {
+		return type.id() == DECIMAL ? DecimalType::GetScale(type) : 0;
+	};
 	if (is_exact_number && to.IsFloating()) {
 		return Inverse::SMALL_NUMBERS;
 	}
 	if (IsAnyOf(from, {DATE, TIMESTAMP}) && to.id() == TIMESTAMP_TZ) {
 		return Inverse::OUTSIDE_CLOCK_CHANGES;
 	}
-	const bool is_exact =
-	    (is_exact_number && (to.IsIntegral() || to.id() == DECIMAL) && scale(to) >= scale(from)) ||
-	    (from.id() == FLOAT && to.id() == DOUBLE) ||
-	    (from.id() == DATE && IsAnyOf(to, {TIMESTAMP, TIMESTAMP_SEC, TIMESTAMP_MS, TIMESTAMP_NS})) ||
-	    (from.id() == TIMESTAMP && to.id() == TIMESTAMP_NS) || (from.id() == TIME && to.id() == TIME_NS) ||
-	    (to.id() == VARCHAR && !to.IsJSONType() &&
-	     (is_exact_number || IsAnyOf(from, {UUID, DATE, TIME, TIMESTAMP, BLOB, VARCHAR})));
+	const bool is_exact = (is_exact_number && (to.IsIntegral() || to.id() == DECIMAL) && scale(to) >= scale(from)) ||
+	                      (from.id() == FLOAT && to.id() == DOUBLE) ||
+	                      (from.id() == DATE && IsAnyOf(to, {TIMESTAMP, TIMESTAMP_SEC, TIMESTAMP_MS, TIMESTAMP_NS})) ||
+	                      (from.id() == TIMESTAMP && to.id() == TIMESTAMP_NS) ||
+	                      (from.id() == TIME && to.id() == TIME_NS) ||
+	                      (to.id() == VARCHAR && !to.IsJSONType() &&
+	                       (is_exact_number || IsAnyOf(from, {UUID, DATE, TIME, TIMESTAMP, BLOB, VARCHAR})));
 	return is_exact ? Inverse::EXACT : Inverse::NONE;
 }
 
@@ -77,7 +79,8 @@ static ExpressionPtr TryCastTo(ClientContext &context, ExpressionPtr value, cons
 	return BoundCastExpression::AddCastToType(context, std::move(value), type, true);
 }
 
-static ExpressionPtr Call(ClientContext &context, const string &name, ExpressionPtr first, ExpressionPtr second = nullptr) {
+static ExpressionPtr Call(ClientContext &context, const string &name, ExpressionPtr first,
+                          ExpressionPtr second = nullptr) {
 	Expressions arguments;
 	arguments.push_back(std::move(first));
 	if (second) {
@@ -99,18 +102,19 @@ ExpressionPtr KeyCandidate::CanMatch(ClientContext &context, const Expression &k
 	if (inverse == Inverse::IDENTITY) {
 		return nullptr;
 	}
-	return Compare(ExpressionType::COMPARE_NOT_DISTINCT_FROM, TryCastTo(context, Parameter(context, key), key.return_type),
-	               key.Copy());
+	return Compare(ExpressionType::COMPARE_NOT_DISTINCT_FROM,
+	               TryCastTo(context, Parameter(context, key), key.return_type), key.Copy());
 }
 
 //! True from where neighbouring values of `column_type` round to the same float, up to where the type ends.
-static ExpressionPtr IsBeyondFloatPrecision(ClientContext &context, const Expression &key, const LogicalType &column_type) {
+static ExpressionPtr IsBeyondFloatPrecision(ClientContext &context, const Expression &key,
+                                            const LogicalType &column_type) {
 	uint8_t width = 1;
 	uint8_t scale = 0;
 	column_type.GetDecimalProperties(width, scale);
 	const bool is_double = key.return_type.id() == LogicalTypeId::DOUBLE;
 	const int exact_digits = is_double ? std::numeric_limits<double>::digits10 : std::numeric_limits<float>::digits10;
-	if (width <= exact_digits) {
+	if (std::cmp_less_equal(width, exact_digits)) {
 		return nullptr;
 	}
 	const auto exact_bits = is_double ? std::numeric_limits<double>::digits : std::numeric_limits<float>::digits;
@@ -123,13 +127,17 @@ static ExpressionPtr IsBeyondFloatPrecision(ClientContext &context, const Expres
 //! A local time that a clock skipped is read with the offset from before the change, and so shares its instant with a
 //! later local time. True if the key is such an instant.
 static ExpressionPtr FollowsClockChange(ClientContext &context, const Expression &key) {
-	const auto longest_change = [] { return Constant(Value::INTERVAL(0, 0, 25 * Interval::MICROS_PER_HOUR)); };
-	const auto local = [&](ExpressionPtr instant) { return TryCastTo(context, std::move(instant), LogicalType::TIMESTAMP); };
+	const auto longest_change = [] {
+		return Constant(Value::INTERVAL(0, 0, 25 * Interval::MICROS_PER_HOUR));
+	};
+	const auto local = [&](ExpressionPtr instant) {
+		return TryCastTo(context, std::move(instant), LogicalType::TIMESTAMP);
+	};
 	auto by_old_offset = Call(context, "+", local(Call(context, "-", key.Copy(), longest_change())), longest_change());
 	Expressions conditions;
 	conditions.push_back(Compare(ExpressionType::COMPARE_NOTEQUAL, by_old_offset->Copy(), local(key.Copy())));
-	conditions.push_back(
-	    Compare(ExpressionType::COMPARE_EQUAL, TryCastTo(context, std::move(by_old_offset), key.return_type), key.Copy()));
+	conditions.push_back(Compare(ExpressionType::COMPARE_EQUAL,
+	                             TryCastTo(context, std::move(by_old_offset), key.return_type), key.Copy()));
 	return AllOf(std::move(conditions));
 }
 
@@ -145,9 +153,11 @@ ExpressionPtr KeyCandidate::NeedsScan(ClientContext &context, const Expression &
 }
 
 string KeyCandidate::ScanReason() const {
-	const auto compared_as = IsCharType(WithoutNativeCollation(*input_value).return_type) ? "CHAR" : input_value->return_type.ToString();
-	return "its " + stored_column->type.ToString() + " column " + stored_column->name + " is compared as " + compared_as +
-	       ", where several of its values can equal one key; cast the other side to " + stored_column->type.ToString();
+	const auto compared_as =
+	    IsCharType(WithoutNativeCollation(*input_value).return_type) ? "CHAR" : input_value->return_type.ToString();
+	return "its " + stored_column->type.ToString() + " column " + stored_column->name + " is compared as " +
+	       compared_as + ", where several of its values can equal one key; cast the other side to " +
+	       stored_column->type.ToString();
 }
 
 } // namespace keyjoin

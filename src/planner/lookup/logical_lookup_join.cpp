@@ -28,7 +28,8 @@ ExpressionPtr LogicalLookupJoin::Target::MatchFlag() const {
 
 optional<idx_t> LogicalLookupJoin::Target::ColumnOf(const Expression &expression) const {
 	const auto *column = dynamic_cast<const BoundColumnRefExpression *>(&expression);
-	return column && column->binding.table_index == lookup_index ? optional(column->binding.column_index) : std::nullopt;
+	return column && column->binding.table_index == lookup_index ? optional(column->binding.column_index)
+	                                                             : std::nullopt;
 }
 
 LogicalLookupJoin::LogicalLookupJoin(JoinType join_type, Target target, idx_t table_index, Expressions outputs,

@@ -22,7 +22,8 @@ public:
 		optional<idx_t> ColumnOf(const Expression &expression) const;
 	};
 
-	LogicalLookupJoin(JoinType join_type, Target target, idx_t table_index, Expressions outputs, Expressions conditions);
+	LogicalLookupJoin(JoinType join_type, Target target, idx_t table_index, Expressions outputs,
+	                  Expressions conditions);
 
 	std::span<ExpressionPtr> Outputs() {
 		return std::span(expressions).first(output_count);

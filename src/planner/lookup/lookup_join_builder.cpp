@@ -35,18 +35,6 @@ optional_ptr<const RelationHint> LookupJoinBuilder::StrategyHintOn(LogicalOperat
 	return side.children.size() == 1 ? StrategyHintOn(*side.children[0]) : nullptr;
 }
 
-static bool RefersToEnclosingQuery(LogicalOperator &plan) {
-	TableSet own_tables;
-	ForEachOperator(plan, [&](LogicalOperator &op) {
-		for (auto table : op.GetTableIndex()) {
-			own_tables.insert(table);
-		}
-	});
-	bool found = false;
-	ForEachColumn(plan, [&](auto &column) { found |= column.depth > 0 && !own_tables.contains(column.binding.table_index); });
-	return found;
-}
-
 LookupSide LookupJoinBuilder::CheckedSide(LogicalOperator &left, LogicalOperator &right) const {
 	LookupSide side(binder, right);
 	auto &name = side.target.table->name;
@@ -58,7 +46,8 @@ LookupSide LookupJoinBuilder::CheckedSide(LogicalOperator &left, LogicalOperator
 	}
 	for (auto *hinted : {&left, &right}) {
 		if (auto hint = StrategyHintOn(*hinted)) {
-			throw NamedError("EXTERNAL_LOOKUP_JOIN_UNSUPPORTED.CONFLICTING_JOIN_STRATEGY", {name, hint->hint, hint->relation});
+			throw NamedError("EXTERNAL_LOOKUP_JOIN_UNSUPPORTED.CONFLICTING_JOIN_STRATEGY",
+			                 {name, hint->hint, hint->relation});
 		}
 	}
 	return side;
@@ -91,9 +80,9 @@ static PlanPtr MakeJoin(JoinType type, PlanPtr left, LookupSide side, Expression
 	if (type != JoinType::SEMI && type != JoinType::ANTI) {
 		outputs = type == JoinType::INNER ? std::move(side.outputs) : side.NullableOutputs();
 	}
-	return Decorrelated(WithChild(
-	    make_uniq<LogicalLookupJoin>(type, side.target, side.table_index, std::move(outputs), std::move(side.conditions)),
-	    std::move(left)));
+	return Decorrelated(WithChild(make_uniq<LogicalLookupJoin>(type, side.target, side.table_index, std::move(outputs),
+	                                                           std::move(side.conditions)),
+	                              std::move(left)));
 }
 
 PlanPtr LookupJoinBuilder::BuildInner(PlanPtr left, LogicalOperator &right, Expressions conditions) {
@@ -125,7 +114,8 @@ static string JoinKindName(const LogicalOperator &join) {
 	if (join.type == LogicalOperatorType::LOGICAL_ASOF_JOIN) {
 		return "ASOF";
 	}
-	return join.type == LogicalOperatorType::LOGICAL_POSITIONAL_JOIN ? "POSITIONAL" : JoinTypeToString(JoinTypeOf(join));
+	return join.type == LogicalOperatorType::LOGICAL_POSITIONAL_JOIN ? "POSITIONAL"
+	                                                                 : JoinTypeToString(JoinTypeOf(join));
 }
 
 PlanPtr LookupJoinBuilder::Build(LogicalOperator &join, Expressions &filters_above) {
@@ -213,7 +203,7 @@ void LookupJoinBuilder::SimplifySubquery(LogicalOperator &join) {
 	const bool is_exists = dependent && dependent->subquery_type == SubqueryType::EXISTS;
 	auto *inner = &join.children[1];
 	while (KeepsExistence(**inner, is_exists)) {
-		inner = &(*inner)->children[0];
+		inner = &(*inner)->children.front();
 	}
 	if (LookedUpRelation(**inner)) {
 		join.children[1] = PlanPtr(std::move(*inner));

@@ -27,7 +27,7 @@ public:
 private:
 	LookupSide CheckedSide(LogicalOperator &left, LogicalOperator &right) const;
 	optional_ptr<const RelationHint> StrategyHintOn(LogicalOperator &side) const;
-	PlanPtr BuildMark(LogicalOperator &join, const LookupSide &side, Expressions &filters_above);
+	PlanPtr BuildMark(LogicalOperator &op, const LookupSide &side, Expressions &filters_above);
 
 	Binder &binder;
 	const StreamFinder &streams;

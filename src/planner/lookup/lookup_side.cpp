@@ -24,7 +24,8 @@ void LookupSide::Absorb(LogicalOperator &op) {
 		table_index = get.table_index;
 		for (auto &column : get.GetColumnIds()) {
 			const auto position = column.GetPrimaryIndex();
-			outputs.push_back(ColumnRef(get.returned_types[position], {target.lookup_index, position}, get.names[position]));
+			outputs.push_back(
+			    ColumnRef(get.returned_types[position], {target.lookup_index, position}, get.names[position]));
 		}
 		return;
 	}

@@ -55,7 +55,9 @@ static void Prepare(ClientContext &context, PlanPtr &op, const column_binding_se
 	for (idx_t i = 0; i < op->children.size(); i++) {
 		const bool is_union = op->type == LogicalOperatorType::LOGICAL_UNION;
 		Prepare(context, op->children[i], read_columns,
-		        is_union ? RowDemand {demand.rows, false} : i == 0 ? child_demand : RowDemand());
+		        is_union ? RowDemand {demand.rows, false}
+		        : i == 0 ? child_demand
+		                 : RowDemand());
 	}
 	auto *join = dynamic_cast<LogicalLookupJoin *>(op.get());
 	if (!join) {
@@ -66,7 +68,8 @@ static void Prepare(ClientContext &context, PlanPtr &op, const column_binding_se
 	auto input = std::move(join->children[0]);
 	if (child_demand.rows && *child_demand.rows < NumericLimits<int32_t>::Maximum()) {
 		const auto rows = static_cast<int64_t>(*child_demand.rows);
-		input = WithChild(make_uniq<LogicalLimit>(BoundLimitNode::ConstantValue(rows), BoundLimitNode()), std::move(input));
+		input =
+		    WithChild(make_uniq<LogicalLimit>(BoundLimitNode::ConstantValue(rows), BoundLimitNode()), std::move(input));
 	}
 	op = WithChild(std::move(prepared), std::move(input));
 }

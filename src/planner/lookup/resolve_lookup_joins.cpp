@@ -3,7 +3,10 @@
 #include "common/error.hpp"
 #include "common/options.hpp"
 #include "duckdb/planner/binder.hpp"
+#include "planner/lookup/lift_from_lateral.hpp"
 #include "planner/lookup/lookup_join_builder.hpp"
+
+#include <ranges>
 
 namespace keyjoin {
 
@@ -40,7 +43,19 @@ static void RejectLookupTableOnLeft(LogicalOperator &left) {
 	}
 }
 
+//! The binder turns `a RIGHT JOIN b` into `b LEFT JOIN a`, but has numbered the tables as they were written.
+static void RejectRightJoinToLookupTable(LogicalOperator &join) {
+	const auto number = [&](idx_t side) {
+		return join.children[side]->GetColumnBindings()[0].table_index;
+	};
+	auto relation = LookedUpRelation(*join.children[0]);
+	if (relation && JoinTypeOf(join) == JoinType::LEFT && number(0) > number(1)) {
+		throw NamedError("EXTERNAL_LOOKUP_JOIN_UNSUPPORTED.JOIN_TYPE", {relation->table->name, "RIGHT"});
+	}
+}
+
 namespace {
+
 class Resolver {
 public:
 	Resolver(Binder &binder, LogicalOperator &plan, const vector<RelationHint> &hints)
@@ -91,13 +106,15 @@ private:
 
 	PlanPtr ResolveOther(PlanPtr op, Expressions filters) {
 		if (IsJoin(*op)) {
+			RejectRightJoinToLookupTable(*op);
 			RejectLookupTableOnLeft(*op->children[0]);
 			LookupJoinBuilder::SimplifySubquery(*op);
 		}
 		const bool is_lookup_join = IsJoin(*op) && LookedUpRelation(*op->children[1]);
 		for (idx_t i = 0; i < (is_lookup_join ? 1 : op->children.size()); i++) {
 			auto &child = op->children[i];
-			auto pushed = i == 0 && PassesFiltersToFirstChild(*op) ? TakeThoseOn(filters, OutputTables(*child)) : Expressions();
+			auto pushed =
+			    i == 0 && PassesFiltersToFirstChild(*op) ? TakeThoseOn(filters, OutputTables(*child)) : Expressions();
 			child = Resolve(std::move(child), std::move(pushed));
 		}
 		if (is_lookup_join) {
@@ -121,8 +138,10 @@ private:
 		}
 	}
 
-	//! The first relation, as written, that a condition ties to those joined so far. Failing that, the first static one.
-	vector<PlanPtr>::iterator NextRelation(LogicalOperator &joined, vector<PlanPtr> &relations, const Expressions &conditions) {
+	//! The first relation, as written, that a condition ties to those joined so far. Failing that, the first static
+	//! one.
+	vector<PlanPtr>::iterator NextRelation(LogicalOperator &joined, vector<PlanPtr> &relations,
+	                                       const Expressions &conditions) {
 		const auto joined_tables = OutputTables(joined);
 		auto next = std::ranges::find_if(relations, [&](PlanPtr &relation) {
 			const auto tables = OutputTables(*relation);
@@ -221,11 +240,12 @@ static void RejectRemainingLookupTables(LogicalOperator &op, bool is_below_join,
 
 void ResolveLookupJoins(Binder &binder, PlanPtr &plan, const vector<RelationHint> &hints) {
 	// From the innermost query outwards, so that the outermost option wins.
-	for (auto hint = hints.rbegin(); hint != hints.rend(); hint++) {
-		if (hint->hint == EXTERNAL_LOOKUP_HINT) {
-			ApplyLookupHint(*plan, *hint);
+	for (auto &hint : std::views::reverse(hints)) {
+		if (hint.hint == EXTERNAL_LOOKUP_HINT) {
+			ApplyLookupHint(*plan, hint);
 		}
 	}
+	LiftLookupJoinsFromLateral(plan);
 	Resolver resolver(binder, *plan, hints);
 	plan = resolver.Resolve(std::move(plan), {});
 	RejectRemainingLookupTables(*plan, false, "");

@@ -11,13 +11,15 @@ namespace keyjoin {
 //! Adds a last column that numbers the rows, and returns a sort key on it.
 static BoundOrderByNode NumberRows(Binder &binder, PlanPtr &op) {
 	const auto table_index = binder.GenerateTableIndex();
-	auto row_number = make_uniq<BoundWindowExpression>(ExpressionType::WINDOW_ROW_NUMBER, LogicalType::BIGINT, nullptr, nullptr);
+	auto row_number =
+	    make_uniq<BoundWindowExpression>(ExpressionType::WINDOW_ROW_NUMBER, LogicalType::BIGINT, nullptr, nullptr);
 	row_number->start = WindowBoundary::UNBOUNDED_PRECEDING;
 	row_number->end = WindowBoundary::CURRENT_ROW_ROWS;
 	auto window = make_uniq<LogicalWindow>(table_index);
 	window->expressions.push_back(std::move(row_number));
 	op = WithChild(std::move(window), std::move(op));
-	return {OrderType::ASCENDING, OrderByNullType::NULLS_LAST, ColumnRef(LogicalType::BIGINT, {table_index, 0}, "position")};
+	return {OrderType::ASCENDING, OrderByNullType::NULLS_LAST,
+	        ColumnRef(LogicalType::BIGINT, {table_index, 0}, "position")};
 }
 
 static bool ReturnsRowsOf(const LogicalOperator &join, idx_t child) {
@@ -49,14 +51,17 @@ static void SortAfterJoin(Binder &binder, PlanPtr &op, idx_t stream_side) {
 	auto order = make_uniq<LogicalOrder>(std::move(keys));
 	const auto numbered = op->GetColumnBindings();
 	for (auto binding : wanted) {
-		order->projection_map.push_back(static_cast<idx_t>(std::find(numbered.begin(), numbered.end(), binding) - numbered.begin()));
+		order->projection_map.push_back(
+		    // NOLINTNEXTLINE(modernize-use-ranges): ColumnBinding is not equality_comparable
+		    static_cast<idx_t>(std::find(numbered.begin(), numbered.end(), binding) - numbered.begin()));
 	}
 	op = WithChild(std::move(order), std::move(op));
 }
 
 static bool HidesOrder(const LogicalOperator &op) {
-	return op.type == LogicalOperatorType::LOGICAL_AGGREGATE_AND_GROUP_BY || op.type == LogicalOperatorType::LOGICAL_DISTINCT ||
-	       op.type == LogicalOperatorType::LOGICAL_ORDER_BY || op.type == LogicalOperatorType::LOGICAL_TOP_N;
+	return op.type == LogicalOperatorType::LOGICAL_AGGREGATE_AND_GROUP_BY ||
+	       op.type == LogicalOperatorType::LOGICAL_DISTINCT || op.type == LogicalOperatorType::LOGICAL_ORDER_BY ||
+	       op.type == LogicalOperatorType::LOGICAL_TOP_N;
 }
 
 static void KeepOrder(Binder &binder, const StreamFinder &streams, PlanPtr &op) {
@@ -73,8 +78,9 @@ static void KeepOrder(Binder &binder, const StreamFinder &streams, PlanPtr &op) 
 	if (stream_sides.empty()) {
 		return;
 	}
-	const bool mixes_threads = op->type == LogicalOperatorType::LOGICAL_MATERIALIZED_CTE ||
-	                           (op->type == LogicalOperatorType::LOGICAL_COPY_TO_FILE && op->Cast<LogicalCopyToFile>().partition_output);
+	const bool mixes_threads =
+	    op->type == LogicalOperatorType::LOGICAL_MATERIALIZED_CTE ||
+	    (op->type == LogicalOperatorType::LOGICAL_COPY_TO_FILE && op->Cast<LogicalCopyToFile>().partition_output);
 	if (mixes_threads && stream_sides[0] == 0) {
 		op->children[0] = Sequential(std::move(op->children[0]));
 	}

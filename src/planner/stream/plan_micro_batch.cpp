@@ -89,8 +89,8 @@ private:
 		}
 		const auto type = JoinTypeOf(join);
 		// An ASOF join picks the nearest right row, and a subquery sees all of them.
-		const bool sees_right_rows_together =
-		    join.type == LogicalOperatorType::LOGICAL_ASOF_JOIN || join.type == LogicalOperatorType::LOGICAL_DEPENDENT_JOIN;
+		const bool sees_right_rows_together = join.type == LogicalOperatorType::LOGICAL_ASOF_JOIN ||
+		                                      join.type == LogicalOperatorType::LOGICAL_DEPENDENT_JOIN;
 		if (streams_left ? IsRightOuterJoin(type)
 		                 : sees_right_rows_together || (type != JoinType::INNER && type != JoinType::RIGHT)) {
 			throw NamedError("UNSUPPORTED_STREAMING_OPERATION.JOIN_KEEPS_STATIC_SIDE", {batch.pipeline_name});
@@ -103,11 +103,13 @@ private:
 			throw NamedError("UNSUPPORTED_STREAMING_OPERATION.OFFSET", {batch.pipeline_name});
 		}
 		if (limit.limit_val.Type() != LimitNodeType::CONSTANT_VALUE) {
-			throw NamedError("UNSUPPORTED_STREAMING_OPERATION.LIMIT", {batch.pipeline_name, "is not a constant number of rows"});
+			throw NamedError("UNSUPPORTED_STREAMING_OPERATION.LIMIT",
+			                 {batch.pipeline_name, "is not a constant number of rows"});
 		}
 		const auto interleaves = [&](LogicalOperator &beneath) {
-			return streams.IsStreaming(beneath) && (beneath.type == LogicalOperatorType::LOGICAL_UNION ||
-			                                        (beneath.type == LogicalOperatorType::LOGICAL_CTE_REF && has_seen_union));
+			return streams.IsStreaming(beneath) &&
+			       (beneath.type == LogicalOperatorType::LOGICAL_UNION ||
+			        (beneath.type == LogicalOperatorType::LOGICAL_CTE_REF && has_seen_union));
 		};
 		if (AnyOperator(limit, interleaves)) {
 			throw NamedError("UNSUPPORTED_STREAMING_OPERATION.LIMIT",

@@ -1,0 +1,49 @@
+"""Prints docs/errors.md from the catalogue in the built program. See `make docs`."""
+
+import itertools
+import json
+import re
+import subprocess
+from pathlib import Path
+
+KEYJOIN = Path(__file__).resolve().parent.parent / "build/bin/keyjoin"
+INTRODUCTION = """\
+# Errors
+
+<!-- Generated from src/common/error_catalog.cpp by `make docs`. -->
+
+An error reads `[NAME] what happened. The remedy. SQLSTATE: 12345`. Names and SQLSTATEs are stable, and the wording is
+not. `FROM keyjoin_errors()` lists the catalogue.
+
+| Kind | Meaning | Exit status |
+|---|---|---|
+| statement | The call or statement is wrong. | 2 |
+| runtime | Something failed while running. | 1 |
+| transient | A store or broker is down or slow. With `on_failure = 'retry'`, a pipeline repeats the batch. | 1 |"""
+
+
+def cell(text: str) -> str:
+    return re.sub(r"([*$|<])", r"\\\1", re.sub(r"\{\d}", "…", text))
+
+
+def main() -> None:
+    command = [str(KEYJOIN), "sql", "--format", "json", "FROM keyjoin_errors()"]
+    errors = [json.loads(line) for line in subprocess.check_output(command).splitlines()]
+
+    def heading(error: dict[str, str]) -> str:
+        return error["name"].split(".")[0] if "." in error["name"] else "Others"
+
+    print(INTRODUCTION)
+    for title, members in itertools.groupby(
+        sorted(errors, key=lambda error: ("." not in error["name"], error["name"])), heading
+    ):
+        print(f"\n## {title}\n\n| Name | SQLSTATE | Kind | Message | Remedy |\n|---|---|---|---|---|")
+        for error in members:
+            name = error["name"].split(".")[-1]
+            print(
+                f"| `{name}` | {error['sqlstate']} | {error['kind']} | {cell(error['message'])} | {cell(error['remedy'])} |"
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,63 @@
+#include "lookup/lookup_cache.hpp"
+
+#include <gtest/gtest.h>
+
+namespace keyjoin {
+
+class Cache : public testing::Test {
+protected:
+	static constexpr idx_t MAX_BYTES = 100000;
+
+	//! As a join does: ask, and insert what was not there. True for a hit.
+	bool Use(const string &key) {
+		const bool is_hit = cache.Find(key, now).has_value();
+		if (!is_hit) {
+			cache.Insert(key, {1, "row"}, now);
+		}
+		EXPECT_LE(cache.Bytes(), MAX_BYTES);
+		return is_hit;
+	}
+
+	LookupCache cache {5s, MAX_BYTES};
+	const Clock::time_point now = Clock::now();
+};
+
+TEST_F(Cache, AnAnswerExpiresCountedFromItsRequest) {
+	cache.Insert("key", {2, "rows"}, now);
+	EXPECT_EQ(cache.Find("key", now + 4999ms).value_or(LookupCache::Answer {}).rows, "rows");
+	EXPECT_FALSE(cache.Find("key", now + 5s));
+}
+
+TEST_F(Cache, AScanDoesNotEvictPopularKeys) {
+	for (int i = 0; i < 400; i++) {
+		Use("popular " + to_string(i % 200));
+	}
+	for (int i = 0; i < 20000; i++) {
+		Use("once " + to_string(i));
+	}
+	for (int i = 0; i < 200; i++) {
+		EXPECT_TRUE(Use("popular " + to_string(i)));
+	}
+}
+
+TEST_F(Cache, NewPopularKeysDisplaceOldOnes) {
+	int hits = 0;
+	for (const auto *generation : {"old ", "new "}) {
+		for (int round = 0; round < 8; round++) {
+			hits = 0;
+			for (int i = 0; i < 700; i++) {
+				hits += Use(generation + to_string(i / 2)) && i % 2 == 0 ? 1 : 0;
+			}
+		}
+		EXPECT_EQ(hits, 350);
+	}
+}
+
+TEST_F(Cache, AnOversizedAnswerRemovesTheOldOne) {
+	cache.Insert("key", {1, "row"}, now);
+	cache.Insert("key", {1, string(MAX_BYTES, 'x')}, now);
+	EXPECT_FALSE(cache.Find("key", now));
+	EXPECT_EQ(cache.Bytes(), 0U);
+}
+
+} // namespace keyjoin

@@ -1,0 +1,245 @@
+import json
+import os
+import random
+from pathlib import Path
+
+import pytest
+
+from testbed.server import wait_until
+from tests.support.engine import raises_named
+from tests.support.jobs import EVENTS, add_events, files_on_disk, output_ids, output_rows, pipeline_sql
+from tests.support.proxy import Proxy
+
+
+@pytest.mark.parametrize("extension", ["parquet", "json", "csv"])
+def test_each_run_takes_the_new_files(engine, extension):
+    add_events("m", [1, 2])
+    add_events("n", [3])
+    engine.rows(pipeline_sql(format=extension))
+    add_events("a, older and first by name", [4])
+    os.utime("in/a, older and first by name.json", (0, 0))
+    os.utime("in/m.json")
+    for hidden in ("_temporary", ".partial"):
+        add_events(hidden, [99])
+    for _ in range(2):
+        engine.rows(pipeline_sql(format=extension))
+    assert output_ids(f"out/*.{extension}") == [1, 2, 3, 4]
+    assert len(list(Path("out").glob("part-*"))) == 3
+
+
+def test_files_with_odd_names_are_read_once(engine):
+    for i, name in enumerate(["a*b", "[x]", "50%41", "é 日本", "it's", os.fsdecode(b"\xff")]):
+        add_events(name, [i])
+    for _ in range(2):
+        engine.rows(pipeline_sql())
+    assert sorted(output_ids()) == list(range(6))
+
+
+def test_an_empty_batch_writes_no_file(engine):
+    add_events("a", [1])
+    engine.rows(pipeline_sql(f"FROM {EVENTS} WHERE id > 1"))
+    assert [path.name for path in Path("out").iterdir()] == [".keyjoin"]
+    assert engine.pipeline("p")["last_batch"] == 1
+
+
+@pytest.mark.parametrize("extension", ["parquet", "json", "csv"])
+def test_partition_by_names_folders_and_keeps_values_inside_them(engine, extension):
+    add_events("a", range(5000))
+    add_events("b", range(5000, 6000))
+    engine.rows(
+        pipeline_sql(
+            f"SELECT id, ['../up', 'a=b c', NULL][1 + id % 3] AS kind FROM {EVENTS}",
+            partition_by="kind",
+            format=extension,
+        )
+    )
+    folders = sorted(Path("out").glob("kind=*"))
+    assert [output_ids(f"{folder}/*.{extension}") for folder in folders] == [
+        list(range(first, 6000, 3)) for first in (0, 2, 1)
+    ]
+    assert set(output_rows("kind", f"out/*/*.{extension}")) == {("../up",), ("a=b c",), (None,)}
+
+
+@pytest.mark.parametrize("trigger", [None, "50ms"])
+def test_a_continuous_pipeline_runs_until_it_is_stopped(engine, trigger):
+    engine.rows(pipeline_sql(trigger=trigger))
+    with raises_named("INVALID_PIPELINE.ALREADY_RUNNING"):
+        engine.rows(pipeline_sql(into="other", checkpoint="other_state"))
+    for i in range(1, 3):
+        add_events(i, [i])
+        wait_until(lambda count=i: engine.pipeline("p")["output_rows"] == count, "the batch")
+    assert engine.pipeline("p")["state"] == "running"
+    engine.rows("CALL stop_pipeline('p'); CALL await_pipeline('p')")
+    assert (engine.pipeline("p")["state"], output_ids()) == ("stopped", [1, 2])
+    with raises_named("INVALID_PIPELINE.UNKNOWN"):
+        engine.rows("CALL stop_pipeline('q')")
+
+
+def test_an_interval_holds_the_next_batch_back(engine):
+    add_events("a", [1])
+    add_events("b", [2])
+    engine.rows(pipeline_sql(trigger="1h"))
+    wait_until(lambda: engine.pipeline("p")["batches"], "the first batch")
+    assert engine.pipeline("p")["backlog"] == 1
+    engine.rows("CALL stop_pipeline('p')")
+    assert output_ids() == [1]
+
+
+def test_on_failure_retries_or_stops_during_an_outage(engine, postgres):
+    postgres.create_customers(3)
+    add_events("a", [1, 2])
+    with Proxy(postgres.port) as proxy:
+        postgres.port = proxy.port
+        query = f"FROM {EVENTS} LEFT JOIN {postgres.relation(engine, 'customers', retries=0)} USING (id)"
+        engine.rows(f"DESCRIBE {query}")
+        proxy.is_down = True
+        with raises_named("LOOKUP_FAILED.UNAVAILABLE"):
+            engine.rows(pipeline_sql(query))
+        engine.rows(pipeline_sql(query, trigger=None, on_failure="stop"))
+        with raises_named("LOOKUP_FAILED.UNAVAILABLE"):
+            engine.rows("CALL await_pipeline('p')")
+        engine.rows(pipeline_sql(query, trigger=None))
+        wait_until(lambda: engine.pipeline("p")["state"] == "retrying", "a failed attempt")
+        assert output_rows() == []
+        proxy.is_down = False
+        assert wait_until(output_rows, "the batch") == [(1, "c1"), (2, "c2")]
+
+
+def test_connections_and_the_cache_last_across_batches(engine, postgres):
+    postgres.create_customers(10)
+    for i in range(5):
+        add_events(i, [1, 2, 5 + i])
+    engine.rows(pipeline_sql(f"FROM {EVENTS} JOIN {postgres.relation(engine, 'customers', cache_ttl='1h')} USING (id)"))
+    metrics = engine.metrics()
+    assert (metrics["lookup.keys"], metrics["cache.hits"], metrics.get("lookup.connections_opened", 0)) == (7, 8, 0)
+
+
+def test_limit_counts_across_batches_and_restarts(engine):
+    for name, ids in (("a", [1, 2]), ("b", [3, 4, 5]), ("c", [6, 7])):
+        add_events(name, ids)
+        engine.rows(pipeline_sql(f"FROM {EVENTS} WHERE id <> 2 LIMIT 3"))
+    assert output_ids() == [1, 3, 4]
+    engine.rows(
+        pipeline_sql(f"FROM {EVENTS} LIMIT 3", into="second", checkpoint=None, trigger=None)
+        + "; CALL await_pipeline('p')"
+    )
+    assert output_ids("second/*.parquet") == [1, 2, 3]
+
+
+@pytest.fixture
+def relations(engine, sqlite):
+    sqlite.create_customers(40)
+    engine.rows(f"""
+        {sqlite.attach_sql()};
+        CREATE TABLE static AS SELECT i % 30 AS id, i AS n FROM range(45) t(i);
+        CREATE VIEW events AS FROM {EVENTS}""")
+
+
+@pytest.mark.usefixtures("relations")
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT id, unnest(range(id % 3)) AS n FROM events WHERE id % 7 > 0",
+        "SELECT id, name FROM events LEFT JOIN db.customers USING (id) LIMIT 77",
+        "SELECT id, name FROM (FROM events LIMIT 90) JOIN db.customers USING (id)",
+        "SELECT id, total FROM events LEFT JOIN (SELECT id, sum(n) AS total FROM static GROUP BY id) USING (id)",
+        "SELECT id, n FROM (SELECT DISTINCT ON (id) * FROM static ORDER BY n) RIGHT JOIN events USING (id) LIMIT 60",
+        "SELECT id FROM events WHERE id NOT IN (SELECT n FROM static) OR EXISTS (FROM static s WHERE s.n = events.id * 2)",
+        "SELECT id, (SELECT max(n) FROM static s WHERE s.id = e.id) FROM events e",
+        "SELECT e.id, n FROM events e ASOF JOIN static s ON e.id >= s.n",
+        "SELECT id, k, name FROM events e, unnest([e.id, e.id + 1]) u(k) JOIN (SELECT id AS c, name FROM db.customers) ON c = k",
+        "WITH e AS (FROM events) SELECT id FROM e UNION ALL SELECT -id FROM e",
+    ],
+)
+def test_rows_do_not_depend_on_how_the_stream_is_cut(engine, query, seed):
+    rng = random.Random(seed)
+    ids = [rng.randrange(60) for _ in range(200)]
+    cuts = [0, *sorted(rng.sample(range(1, 200), 9)), 200]
+    for i in range(10):
+        add_events(i, ids[cuts[i] : cuts[i + 1]])
+    engine.rows(pipeline_sql(query))
+    whole = engine.rows(query)
+    assert (engine.pipeline("p")["batches"] > 1, len(whole) > 20) == (True, True)
+    arrange = sorted if "UNION" in query else list  # its branches interleave batch by batch
+    assert arrange(output_rows()) == arrange(whole)
+
+
+@pytest.mark.usefixtures("relations")
+@pytest.mark.parametrize(
+    ("query", "error"),
+    [
+        ("SELECT count(*) FROM events", "AGGREGATE"),
+        ("SELECT DISTINCT id FROM events", "DISTINCT"),
+        ("FROM events UNION FROM events", "DISTINCT"),
+        ("FROM events ORDER BY id", "ORDER_BY"),
+        ("SELECT row_number() OVER () FROM events", "WINDOW"),
+        ("FROM events OFFSET 1", "OFFSET"),
+        ("FROM events LIMIT 10%", "LIMIT"),
+        ("FROM (FROM events UNION ALL FROM events) LIMIT 1", "LIMIT"),
+        ("FROM events EXCEPT ALL SELECT id FROM static", "SET_OPERATION"),
+        ("SELECT id FROM static INTERSECT ALL FROM events", "SET_OPERATION"),
+        ("FROM events UNION ALL SELECT 1", "UNION_WITH_STATIC"),
+        ("FROM events a JOIN events b USING (id)", "STREAM_STREAM_JOIN"),
+        ("WITH e AS (FROM events) FROM e WHERE id IN (SELECT id + 1 FROM e)", "STREAM_STREAM_JOIN"),
+        ("FROM static LEFT JOIN events USING (id)", "JOIN_KEEPS_STATIC_SIDE"),
+        ("FROM events FULL JOIN static USING (id)", "JOIN_KEEPS_STATIC_SIDE"),
+        ("FROM static SEMI JOIN events USING (id)", "JOIN_KEEPS_STATIC_SIDE"),
+        ("FROM static s WHERE NOT EXISTS (FROM events e WHERE e.id = s.id)", "JOIN_KEEPS_STATIC_SIDE"),
+        ("FROM static s ASOF JOIN events e ON s.n >= e.id", "JOIN_KEEPS_STATIC_SIDE"),
+        ("FROM events USING SAMPLE 1", "OPERATOR"),
+        ("FROM events POSITIONAL JOIN static", "OPERATOR"),
+    ],
+)
+def test_what_depends_on_the_batches_is_refused(engine, query, error):
+    before = files_on_disk()
+    with raises_named(f"UNSUPPORTED_STREAMING_OPERATION.{error}", "Pipeline p"):
+        engine.rows(pipeline_sql(query))
+    assert files_on_disk() == before
+
+
+@pytest.mark.parametrize(
+    ("sql", "error", "text"),
+    [
+        (pipeline_sql("SELECT 1"), "INVALID_PIPELINE.NO_STREAM", ""),
+        (
+            pipeline_sql("FROM stream_files('in/*.json')"),
+            "INVALID_PIPELINE.COLUMNS_REQUIRED",
+            "columns = {id: 'BIGINT'}",
+        ),
+        (pipeline_sql(into="s3://bucket/out"), "INVALID_PIPELINE.REMOTE_FOLDER", "sink"),
+        (pipeline_sql(checkpoint="s3://bucket/state"), "INVALID_PIPELINE.REMOTE_FOLDER", "checkpoint"),
+        (pipeline_sql(into="in", format="json"), "INVALID_PIPELINE.READS_OWN_OUTPUT", ""),
+        (pipeline_sql(into="state"), "INVALID_PIPELINE.SHARED_FOLDER", ""),
+        (pipeline_sql(trigger="often"), "INVALID_OPTION.VALUE", "trigger"),
+        (pipeline_sql(format="xml"), "INVALID_OPTION.VALUE", "'parquet'"),
+        (pipeline_sql(partition_by="nothing"), "INVALID_OPTION.VALUE", "a column of the query: id"),
+        (pipeline_sql(checkpiont="x"), "INVALID_OPTION.UNKNOWN", "checkpoint"),
+        (pipeline_sql(f"FROM {EVENTS[:-1]}, on_bad_record = 'dead_letter')"), "INVALID_OPTION.MISSING", "dead_letter"),
+        ("CREATE PIPELINE p AS SELECT 1", "INVALID_PIPELINE.SYNTAX", "expected INTO"),
+    ],
+)
+def test_a_wrong_pipeline_writes_nothing(engine, sql, error, text):
+    add_events("a", [1])
+    before = files_on_disk()
+    with raises_named(error, text):
+        engine.rows(sql)
+    assert files_on_disk() == before
+
+
+def test_a_bad_record_fails_or_is_set_aside_once(engine):
+    add_events("a", [1])
+    Path("in/b.json").write_bytes(b'{"id": 2}\n{"id": "two"}\n\n{"id": \xff\n{"id": 3}\n')
+    with raises_named("BAD_INPUT.RECORD", "b.json, line 2", "column id"):
+        engine.rows(pipeline_sql())
+    assert output_ids() == [1]
+    for _ in range(2):
+        engine.rows(pipeline_sql(f"FROM {EVENTS[:-1]}, on_bad_record = 'dead_letter')", dead_letter="dead"))
+    assert output_ids() == [1, 2, 3]
+    [file] = Path("dead").glob("*.json")
+    first, second = map(json.loads, file.read_text().splitlines())
+    assert (first["record"], first["position"][-14:], "BIGINT" in first["reason"]) == (
+        '{"id": "two"}',
+        "b.json, line 2",
+        True,
+    )
+    assert (second["record_base64"], second["position"][-6:]) == ("eyJpZCI6IP8=", "line 4")
