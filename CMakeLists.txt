@@ -27,7 +27,7 @@ add_link_options(LINKER:-rpath,${PREFIX}/lib LINKER:--as-needed)
 
 file(GLOB_RECURSE CORE_SOURCES CONFIGURE_DEPENDS src/*.cpp)
 add_library(keyjoin_core OBJECT ${CORE_SOURCES})
-target_link_libraries(keyjoin_core PUBLIC duckdb pq sqlite3 simdjson z pthread)
+target_link_libraries(keyjoin_core PUBLIC duckdb pq sqlite3 simdjson z zstd pthread)
 target_precompile_headers(keyjoin_core PRIVATE
 	<duckdb.hpp>
 	<duckdb/execution/expression_executor.hpp>

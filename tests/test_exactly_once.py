@@ -72,7 +72,7 @@ def test_the_disk_fails_at_each_step(work, kind):
         sql = faulty_job(folder)
         failed, _ = run_with_fault(sql, folder, step, kind)
         assert failed.returncode == (9 if kind == "crash" else 1), steps[step - 1]
-        assert kind == "crash" or "[DISK_FAILURE]" in failed.stderr, steps[step - 1]
+        assert kind == "crash" or "SQLSTATE: 58030" in failed.stderr, steps[step - 1]
         before = published_files(folder)
         keyjoin("sql", sql)
         after = published_files(folder)

@@ -45,6 +45,18 @@ def test_every_type_comes_back(engine, file):
     assert engine.rows(f"FROM stream_files('{file}', columns = {types})") == engine.rows("FROM t")
 
 
+@pytest.mark.parametrize("file", ["rows.json.gz", "rows.json.zst"])
+def test_compressed_files_may_be_joined_but_not_cut(engine, file):
+    engine.rows(f"COPY (SELECT 1 AS id) TO '{file}'")
+    whole = Path(file).read_bytes()
+    Path(file).write_bytes(whole * 2)
+    assert engine.column(f"SELECT id FROM stream_files('{file}', {TWO_COLUMNS})") == [1, 1]
+    for size in range(1, len(whole)):
+        Path(file).write_bytes(whole + whole[:size])
+        with raises_named("BAD_INPUT.FILE", file, "cut short"):
+            engine.rows(f"FROM stream_files('{file}', {TWO_COLUMNS})")
+
+
 def test_a_large_file_is_read_in_parts_with_true_line_numbers(engine):
     lines = [json.dumps({"id": i, "name": "x" * (i % 200)}) for i in range(80_000)]
     Path("large.json").write_text("\n".join(lines))

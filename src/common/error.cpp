@@ -76,6 +76,8 @@ ErrorData WithName(const ErrorData &error) {
 	case ExceptionType::PARAMETER_NOT_ALLOWED:
 	case ExceptionType::SETTINGS:
 		return NamedError("SQL.INVALID_STATEMENT", {text});
+	case ExceptionType::IO:
+		return NamedError("SQL.IO", {text});
 	default:
 		return NamedError("SQL.EXECUTION", {text});
 	}

@@ -7,7 +7,7 @@ import duckdb
 import pytest
 
 from tests.differential.queries import Queries
-from tests.differential.world import INTEGERS, TEXT, Family, World
+from tests.differential.world import INTEGERS, STORABLE_TEXT, World
 from tests.support.engine import Engine
 
 CASES_PER_WORLD = 50
@@ -84,12 +84,11 @@ def test_lookup_joins_equal_ordinary_joins(store, seed, cases, report):
                 comparison.check(Queries(world).draw(), engine.rows)
     report(dict(counts))
     assert counts["with_matches"] > cases / 10
-    assert counts["large_requests"] > 0 or not store.is_sql
+    assert counts["large_requests"] > 0 or not store.takes_large_requests
 
 
 def test_in_with_several_columns_equals_postgres(sql_store, postgres, seed, cases, report):
     """DuckDB 1.5 gives NULL where a row is known to differ, so it cannot be the oracle here."""
-    storable_text = Family([text for text in TEXT.values if "\0" not in text], TEXT.stored_types, [])
     counts = collections.Counter()
 
     def oracle(sql):
@@ -98,7 +97,7 @@ def test_in_with_several_columns_equals_postgres(sql_store, postgres, seed, case
     while counts["compared"] < cases / 4:
         rng = random.Random(f"{seed} {type(sql_store).__name__} {counts['compared']}")
         with Engine() as engine:
-            world = World(rng, engine, sql_store, [INTEGERS, storable_text])
+            world = World(rng, engine, sql_store, [INTEGERS, STORABLE_TEXT])
             for table, key in (("s", "id"), ("t", "k1")):
                 columns = dict(engine.rows(f"SELECT column_name, column_type FROM (DESCRIBE {table})"))
                 postgres.load(f"oracle_{table}", columns, [key], engine.rows(f"FROM {table}"))

@@ -6,6 +6,7 @@ u(k, label)             a lookup table with unique keys
 d(n, m)                 a static table
 """
 
+import json
 from dataclasses import dataclass
 
 TEXTS = ["", "a", "A", "a ", " a", "b", "o'b", 'say "x"', "back\\slash", "\\", "é", "e\u0301", "日本", "🦆", "{a,b}"]
@@ -50,6 +51,7 @@ class Family:
 
 INTEGERS = Family(["0", "1", "2", "-1"], ["BIGINT"], [])
 TEXT = Family(TEXTS, ["VARCHAR"], [])
+STORABLE_TEXT = Family([text for text in TEXTS if "\0" not in text], ["VARCHAR"], [])
 FAMILIES = [
     TEXT,
     TEXT,
@@ -76,8 +78,8 @@ class World:
         ]
         stream_types = [rng.choice(family.stored_types + family.more_stream_types) for family in chosen]
         self.keys = ["k1"] if not store.is_sql and rng.random() < 0.5 else ["k1", "k2"]
-        small, words = ["0", "1", "2", "3", "4"], rng.sample(TEXTS, 3)
-        self.words = [word for word in words if "\0" not in word]
+        small = ["0", "1", "2", "3", "4"]
+        self.words = words = rng.sample(STORABLE_TEXT.values, 3)
 
         t = {"k1": self.key_types[0], "k2": self.key_types[1], "v": "BIGINT", "w": "VARCHAR", "nxt": "BIGINT"}
         self._store(
@@ -96,8 +98,10 @@ class World:
         values = [
             [None if self.rng.random() < null_share else self.rng.choice(pool) for _ in range(count)] for pool in pools
         ]
-        selected = ", ".join(f"TRY_CAST(unnest(?::VARCHAR[]) AS {kind}) AS {name}" for name, kind in columns.items())
-        self.engine.rows(f"CREATE TABLE {table} AS SELECT {selected}", values)
+        selected = ", ".join(
+            f"TRY_CAST(unnest(?::JSON::VARCHAR[]) AS {kind}) AS {name}" for name, kind in columns.items()
+        )
+        self.engine.rows(f"CREATE TABLE {table} AS SELECT {selected}", list(map(json.dumps, values)))
 
     def _store(self, table, columns, keys, pools, count, is_unique=False):
         """Rows that the store cannot hold leave the local copy too."""
@@ -109,5 +113,5 @@ class World:
             if all(map(self.store.can_hold, row)) and (self.store.is_sql or None not in key) and not is_repeated:
                 kept[rowid] = row
                 seen.add(repr(key))
-        self.engine.rows(f"DELETE FROM {table} WHERE rowid NOT IN (SELECT unnest(?::BIGINT[]))", [list(kept)])
+        self.engine.rows(f"DELETE FROM {table} WHERE rowid NOT IN (SELECT unnest('{list(kept)}'::BIGINT[]))")
         self.store.load(table, columns, keys, list(kept.values()))

@@ -17,6 +17,7 @@ _numbers = itertools.count()
 class Store:
     is_sql = False
     has_unique_keys = False
+    takes_large_requests = False
     port = None
     """Where keyjoin connects. A test may point it at a proxy."""
 
@@ -68,6 +69,8 @@ class SqlStore(Store):
 
 
 class PostgresStore(SqlStore):
+    takes_large_requests = True
+
     def __init__(self, server, create_options=""):
         same = ["BOOLEAN", "SMALLINT", "INTEGER", "BIGINT", "DECIMAL(9,2)", "DECIMAL(30,6)", "VARCHAR", "UUID", "DATE"]
         self.types = {name: name for name in [*same, "TIMESTAMP", "TIMESTAMPTZ"]}

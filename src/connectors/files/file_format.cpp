@@ -1,6 +1,7 @@
 #include "connectors/files/file_format.hpp"
 
 #include "common/local_files.hpp"
+#include "formats/decompression.hpp"
 #include "formats/duckdb_reader.hpp"
 
 namespace keyjoin {
@@ -14,10 +15,6 @@ optional<FileFormat> TakeFormat(Options &options, std::initializer_list<FileForm
 	std::ranges::transform(allowed, std::back_inserter(names), FormatName);
 	auto name = options.TakeChoice("format", names);
 	return name ? FormatOfPath("file." + *name) : std::nullopt;
-}
-
-bool IsCompressed(const string &path) {
-	return path.ends_with(".gz") || path.ends_with(".zst");
 }
 
 optional<FileFormat> FormatOfPath(const string &path) {

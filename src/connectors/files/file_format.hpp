@@ -11,7 +11,6 @@ const char *FormatName(FileFormat format);
 optional<FileFormat> TakeFormat(Options &options, std::initializer_list<FileFormat> allowed);
 //! By the extension, beneath that of a compression.
 optional<FileFormat> FormatOfPath(const string &path);
-bool IsCompressed(const string &path);
 
 //! DuckDB's guess from these files. For Parquet, the first one's schema.
 Columns InferColumns(ClientContext &context, FileFormat format, const vector<string> &paths);

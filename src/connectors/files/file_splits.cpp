@@ -6,6 +6,7 @@
 #include "duckdb/execution/expression_executor.hpp"
 #include "duckdb/planner/expression/bound_cast_expression.hpp"
 #include "duckdb/planner/expression/bound_reference_expression.hpp"
+#include "formats/decompression.hpp"
 #include "formats/duckdb_reader.hpp"
 
 namespace keyjoin {
@@ -25,15 +26,15 @@ static auto NamingTheFile(const string &path, READ read) {
 }
 
 static ByteSource OpenBytes(ClientContext &context, const string &path, idx_t offset) {
-	const shared_ptr<FileHandle> file = NamingTheFile(path, [&] {
-		return FileSystem::GetFileSystem(context).OpenFile(path, FileFlags::FILE_FLAGS_READ |
-		                                                             FileCompressionType::AUTO_DETECT);
-	});
+	const shared_ptr<FileHandle> file = NamingTheFile(
+	    path, [&] { return FileSystem::GetFileSystem(context).OpenFile(path, FileFlags::FILE_FLAGS_READ); });
 	if (offset > 0) {
 		file->Seek(offset);
 	}
-	return [file, path](std::span<char> buffer) {
-		return NamingTheFile(path, [&] { return static_cast<idx_t>(file->Read(buffer.data(), buffer.size())); });
+	const auto read = Decompressed(
+	    path, [file](std::span<char> buffer) { return static_cast<idx_t>(file->Read(buffer.data(), buffer.size())); });
+	return [read, path](std::span<char> buffer) {
+		return NamingTheFile(path, [&] { return read(buffer); });
 	};
 }
 
