@@ -41,10 +41,11 @@ def time_fetch(postgres: Postgres, folder: Path, request_size: int, expected_row
 
 
 def time_copy(folder: Path) -> float:
-    """DuckDB's own reader and writer, with no join. Without start-up, which favours the floor."""
+    """DuckDB's own reader and writer, with no join and our sink's options. Without start-up, which favours the floor."""
     script = (
         "SET VARIABLE started = epoch_us(now());"
-        f"COPY (FROM read_json('events/*.json', format = 'newline_delimited', columns = {EVENT_COLUMNS})) TO 'copy.parquet';"
+        f"COPY (FROM read_json('events/*.json', format = 'newline_delimited', columns = {EVENT_COLUMNS})) "
+        " TO 'copy.parquet' (DICTIONARY_SIZE_LIMIT 8192);"
         "SELECT (epoch_us(now()) - getvariable('started')) / 1e6"
     )
     (folder / "copy.parquet").unlink(missing_ok=True)

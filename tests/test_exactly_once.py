@@ -43,14 +43,14 @@ def test_killed_at_random_moments(postgres, seed):
     assert len(set(output_rows("run"))) > 5
 
 
-def faulty_job(folder):
-    """Two batches, each with two partitions and a dead letter."""
+def faulty_job(folder, threads=1):
+    """Two batches, each with two partitions and a dead letter. With more threads, they overlap."""
     (folder / "in").mkdir(parents=True)
     for first in (0, 2):
         (folder / f"in/{first}.json").write_text(f'{{"id": {first}}}\nbad {first}\n{{"id": {first + 1}}}\n')
     source = EVENTS.replace("'in/", f"'{folder}/in/")[:-1] + ", on_bad_record = 'dead_letter')"
     options = {"checkpoint": f"{folder}/state", "dead_letter": f"{folder}/dead", "partition_by": "odd", "format": "csv"}
-    return "SET threads = 1;" + pipeline_sql(
+    return f"SET threads = {threads};" + pipeline_sql(
         f"SELECT id, id % 2 AS odd, uuid() FROM {source}", f"{folder}/out", **options
     )
 
@@ -63,13 +63,14 @@ def run_with_fault(sql, folder, step, kind):
 
 
 @pytest.mark.parametrize("kind", ["once", "lasting", "crash"])
-def test_the_disk_fails_at_each_step(work, kind):
+@pytest.mark.parametrize("threads", [1, 2])
+def test_the_disk_fails_at_each_step(work, kind, threads):
     _, steps = run_with_fault(faulty_job(work / "whole"), work / "whole", 0, "")
     assert {step.split()[0] for step in steps} >= {"open", "mkdir", "fsync", "rename", "write", "pwrite"}
 
     def fail_and_recover(step):
         folder = work / str(step)
-        sql = faulty_job(folder)
+        sql = faulty_job(folder, threads)
         failed, _ = run_with_fault(sql, folder, step, kind)
         assert failed.returncode == (9 if kind == "crash" else 1), steps[step - 1]
         assert kind == "crash" or "SQLSTATE: 58030" in failed.stderr, steps[step - 1]

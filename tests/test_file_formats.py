@@ -57,6 +57,28 @@ def test_compressed_files_may_be_joined_but_not_cut(engine, file):
             engine.rows(f"FROM stream_files('{file}', {TWO_COLUMNS})")
 
 
+@pytest.mark.parametrize("kind", ["TIMESTAMP", "TIMESTAMPTZ"])
+def test_timestamps_read_as_cast_reads_them(engine, kind, seed):
+    rng = random.Random(seed)
+    parts = [
+        ["0000", "1900", "1969", "2000", "2024", "9999"],
+        "-",
+        ["00", "02", "02", "12", "13"],
+        "-",
+        ["00", "01", "29", "31"],
+    ]
+    parts += ["T ", ["00", "23", "24", "2x"], ":", ["00", "59", "60"], ":", ["00", "59", "60"]]
+    parts += [["", ".", ".5", ".000001", ".1234567", ",5"], ["", "", "Z", "+02"]]
+    texts = ["".join(map(rng.choice, parts)) for _ in range(5000)]
+    Path("rows.json").write_text("\n".join(json.dumps({"text": text, "moment": text}) for text in texts))
+    engine.rows("SET TimeZone = 'Asia/Kolkata'")
+    source = (
+        f"stream_files('rows.json', columns = {{text: 'VARCHAR', moment: '{kind}'}}, on_bad_record = 'dead_letter')"
+    )
+    cast = f"SELECT text, TRY_CAST(text AS {kind})::VARCHAR AS moment FROM read_json('rows.json', columns = {{text: 'VARCHAR'}})"
+    assert engine.rows(f"SELECT text, moment::VARCHAR FROM {source}") == engine.rows(f"{cast} WHERE moment IS NOT NULL")
+
+
 def test_a_large_file_is_read_in_parts_with_true_line_numbers(engine):
     lines = [json.dumps({"id": i, "name": "x" * (i % 200)}) for i in range(80_000)]
     Path("large.json").write_text("\n".join(lines))

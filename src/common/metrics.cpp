@@ -29,6 +29,12 @@ MetricValues Metrics::Values() const {
 	return values;
 }
 
+void AddMetrics(MetricValues &totals, const MetricValues &added) {
+	for (auto &[name, value] : added) {
+		totals[name] += value;
+	}
+}
+
 int64_t MetricOrZero(const MetricValues &values, string_view name) {
 	auto found = values.find(name);
 	return found == values.end() ? 0 : found->second;

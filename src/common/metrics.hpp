@@ -28,6 +28,7 @@ private:
 	MetricValues values;
 };
 
+void AddMetrics(MetricValues &totals, const MetricValues &added);
 int64_t MetricOrZero(const MetricValues &values, string_view name);
 
 } // namespace keyjoin

@@ -12,8 +12,14 @@ void MissedKeys::RegisterSetting(ExtensionLoader &loader) {
 	                        LogicalType::UTINYINT, Value::UTINYINT(0));
 }
 
+static constexpr const char *MISSED_KEYS_STATE = "keyjoin.missed_keys";
+
 shared_ptr<MissedKeys> MissedKeys::Of(ClientContext &context) {
-	return context.registered_state->GetOrCreate<MissedKeys>("keyjoin.missed_keys");
+	return context.registered_state->GetOrCreate<MissedKeys>(MISSED_KEYS_STATE);
+}
+
+void MissedKeys::Share(ClientContext &owner, ClientContext &context) {
+	context.registered_state->Insert(MISSED_KEYS_STATE, Of(owner));
 }
 
 idx_t MissedKeys::Wanted(ClientContext &context) {

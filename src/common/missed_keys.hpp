@@ -17,6 +17,8 @@ public:
 
 	static void RegisterSetting(ExtensionLoader &loader);
 	static shared_ptr<MissedKeys> Of(ClientContext &context);
+	//! Makes `context` add its keys to those of `owner`.
+	static void Share(ClientContext &owner, ClientContext &context);
 	//! How many to keep for each table.
 	static idx_t Wanted(ClientContext &context);
 

@@ -39,11 +39,7 @@ public:
 		}
 		idx_t position = 0;
 		for (ondemand::field field : object) {
-			auto key = field.escaped_key();
-			if (key.find('\\') != string_view::npos) {
-				key = field.unescaped_key(false);
-			}
-			const auto &known = KeyAt(position++, key);
+			const auto &known = KeyAt(position++, field);
 			if (known.match != Match::NONE && known.match >= children[known.child].match) {
 				children[known.child].match = known.match;
 				children[known.child].Write(field.value(), vector_of(known.child), row);
@@ -59,18 +55,28 @@ public:
 private:
 	enum class Match : uint8_t { NONE, OTHER_CASE, EXACT };
 	struct KnownKey {
-		string text;
+		string escaped;
 		idx_t child = 0;
 		Match match = Match::NONE;
 	};
 
 	//! Records mostly repeat the previous one's keys, in the same order.
-	const KnownKey &KeyAt(idx_t position, string_view key) {
-		if (position < recent_keys.size() && recent_keys[position].text == key) {
-			return recent_keys[position];
-		}
+	const KnownKey &KeyAt(idx_t position, ondemand::field &field) {
+		const bool is_known =
+		    position < recent_keys.size() && IsSameKey(field.key().raw(), recent_keys[position].escaped);
+		return is_known ? recent_keys[position] : LearnKey(position, field);
+	}
+
+	//! Stops at the first difference, which is at the latest the quote that closes `raw`.
+	static bool IsSameKey(const char *raw, string_view escaped) {
+		return std::ranges::all_of(escaped, [&](char character) { return character == *raw++; }) && *raw == '"';
+	}
+
+	const KnownKey &LearnKey(idx_t position, ondemand::field &field) {
 		recent_keys.resize(std::max(recent_keys.size(), position + 1));
-		auto &known = recent_keys[position] = {string(key)};
+		const string escaped(field.escaped_key());
+		const string_view key = field.unescaped_key(false);
+		auto &known = recent_keys[position] = {escaped};
 		for (idx_t i = 0; i < children.size() && known.match != Match::EXACT; i++) {
 			if (EqualsIgnoringCase(children[i].name, key)) {
 				known.child = i;

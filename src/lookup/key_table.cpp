@@ -3,35 +3,62 @@
 #include "duckdb/common/types/hash.hpp"
 
 #include <array>
+#include <bit>
 #include <numeric>
 
 namespace keyjoin {
 
-static uint32_t HashKey(string_view key) {
-	return static_cast<uint32_t>(Hash(key.data(), key.size()));
-}
+//! The tail of a key that its tag does not hold. That of any other has the key's size in its top byte.
+static constexpr uint32_t LONG_KEY = NumericLimits<uint32_t>::Maximum();
 
-idx_t KeyTable::Probe(string_view key, uint32_t hash) const {
-	const auto mask = slots.size() - 1;
-	auto position = hash & mask;
-	while (slots[position].id != NO_KEY && (slots[position].hash != hash || keys[slots[position].id] != key)) {
-		position = (position + 1) & mask;
+KeyTag KeyTag::Of(string_view key) {
+	static constexpr idx_t MAX_SHORT_KEY_BYTES = 11;
+	if (key.size() > MAX_SHORT_KEY_BYTES) {
+		return {Hash(key.data(), key.size()), LONG_KEY};
 	}
-	return position;
+	const auto *bytes = const_data_ptr_cast(key.data());
+	KeyTag tag {0, static_cast<uint32_t>(key.size()) << 24};
+	if (key.size() >= sizeof(tag.word)) {
+		return {Load<uint64_t>(bytes), tag.tail | Load<uint32_t>(bytes + key.size() - sizeof(tag.tail)) >> 8};
+	}
+	for (idx_t i = 0; i < key.size(); i++) {
+		tag.word = tag.word << 8 | bytes[i];
+	}
+	return tag;
 }
 
-KeyId KeyTable::Find(string_view key) const {
-	return slots[Probe(key, HashKey(key))].id;
+KeyTable::KeyTable(idx_t expected_count) : slots(std::bit_ceil(2 * expected_count + 2)) {
 }
 
-KeyId KeyTable::Insert(string_view key) {
+idx_t KeyTable::Home(KeyTag tag) const {
+	return MurmurHash64(tag.word ^ MurmurHash64(tag.tail)) & (slots.size() - 1);
+}
+
+void KeyTable::Prefetch(KeyTag tag) const {
+	__builtin_prefetch(&slots[Home(tag)]);
+}
+
+idx_t KeyTable::Probe(string_view key, KeyTag tag) const {
+	for (auto position = Home(tag);; position = (position + 1) & (slots.size() - 1)) {
+		auto &slot = slots[position];
+		if (slot.id == NO_KEY ||
+		    (KeyTag {slot.word, slot.tail} == tag && (tag.tail != LONG_KEY || keys[slot.id] == key))) {
+			return position;
+		}
+	}
+}
+
+KeyId KeyTable::Find(string_view key, KeyTag tag) const {
+	return slots[Probe(key, tag)].id;
+}
+
+KeyId KeyTable::Insert(string_view key, KeyTag tag) {
 	if (Count() * 2 >= slots.size()) {
 		Grow();
 	}
-	const auto hash = HashKey(key);
-	auto &slot = slots[Probe(key, hash)];
+	auto &slot = slots[Probe(key, tag)];
 	if (slot.id == NO_KEY) {
-		slot = {hash, static_cast<KeyId>(Count())};
+		slot = {tag.word, tag.tail, static_cast<KeyId>(Count())};
 		keys.Open().Append(key);
 		keys.Finish();
 	}
@@ -39,19 +66,30 @@ KeyId KeyTable::Insert(string_view key) {
 }
 
 void KeyTable::Grow() {
-	unsafe_vector<Slot> larger(slots.size() * 4);
-	const auto mask = larger.size() - 1;
-	for (auto slot : slots) {
-		if (slot.id == NO_KEY) {
-			continue;
+	for (auto &slot : std::exchange(slots, unsafe_vector<Slot>(slots.size() * 2))) {
+		if (slot.id != NO_KEY) {
+			slots[Probe(keys[slot.id], {slot.word, slot.tail})] = slot;
 		}
-		auto position = slot.hash & mask;
-		while (larger[position].id != NO_KEY) {
-			position = (position + 1) & mask;
-		}
-		larger[position] = slot;
 	}
-	slots = std::move(larger);
+}
+
+void ChunkKeys::Encode(const RowEncoder &encoder, idx_t row_count) {
+	keys.Clear();
+	tags.resize(row_count);
+	for (idx_t row = 0; row < row_count; row++) {
+		encoder.Encode(row, keys.Open());
+		keys.Finish();
+	}
+	// Apart, because reading bytes straight after writing them in pieces stalls the processor.
+	for (idx_t row = 0; row < row_count; row++) {
+		tags[row] = KeyTag::Of(keys[row]);
+	}
+}
+
+void ChunkKeys::Prefetch(const KeyTable &table) const {
+	for (auto tag : tags) {
+		table.Prefetch(tag);
+	}
 }
 
 namespace {

@@ -10,26 +10,27 @@ static constexpr idx_t MAX_WINDOW_KEY_BYTES = idx_t {8} << 20;
 KeyWindowReader::KeyWindowReader(ClientContext &context, const JoinPlan &plan, const ColumnDataCollection &input)
     : plan(plan), input(input),
       max_rows(std::clamp<idx_t>(plan.rows_wanted.value_or(MAX_WINDOW_ROWS), 1, MAX_WINDOW_ROWS)),
-      input_condition(context, plan.input_condition), key_values(context, plan.keys, &JoinKey::input_value),
-      parameter_values(context, plan.parameters), can_match(context, plan.can_match),
-      needs_scan(context, plan.needs_scan, false) {
+      rows_left(input.Count()), input_condition(context, plan.input_condition),
+      key_values(context, plan.keys, &JoinKey::input_value), parameter_values(context, plan.parameters),
+      can_match(context, plan.can_match), needs_scan(context, plan.needs_scan, false) {
 	input.InitializeScan(scan);
 	chunk.Initialize(context, input.Types());
 }
 
 unique_ptr<KeyWindow> KeyWindowReader::Next() {
-	auto window = make_uniq<KeyWindow>();
+	auto window = make_uniq<KeyWindow>(std::min({rows_left, max_rows, MAX_WINDOW_KEYS / 2 - 1}));
 	while (window->row_keys.size() < max_rows && window->keys.Count() < MAX_WINDOW_KEYS &&
-	       window->keys.TotalBytes() < MAX_WINDOW_KEY_BYTES && (row < chunk.size() || LoadChunk())) {
+	       window->keys.TotalBytes() < MAX_WINDOW_KEY_BYTES && (row < chunk.size() || LoadChunk(*window))) {
 		window->row_keys.push_back(looked_up[row] ? AddKey(*window) : NO_KEY);
 		row++;
 	}
+	rows_left -= window->row_keys.size();
 	// Under a LIMIT the windows start small. Doubling keeps both the waste and the number of round trips low.
 	max_rows = std::min(max_rows * 2, MAX_WINDOW_ROWS);
 	return window->row_keys.empty() ? nullptr : std::move(window);
 }
 
-bool KeyWindowReader::LoadChunk() {
+bool KeyWindowReader::LoadChunk(const KeyWindow &window) {
 	chunk.Reset();
 	input.Scan(scan, chunk);
 	row = 0;
@@ -37,13 +38,15 @@ bool KeyWindowReader::LoadChunk() {
 		return false;
 	}
 	auto &keys = key_values.Evaluate(chunk);
-	key_encoder = make_uniq<RowEncoder>(keys, RowEncoder::CANONICAL);
+	const RowEncoder key_encoder(keys, RowEncoder::CANONICAL);
+	chunk_keys.Encode(key_encoder, chunk.size());
+	chunk_keys.Prefetch(window.keys);
 	parameter_encoder = make_uniq<RowEncoder>(parameter_values.Evaluate(keys), RowEncoder::CANONICAL);
 	scanned_for = needs_scan.Test(keys);
 	looked_up = input_condition.Test(chunk) & (scanned_for | can_match.Test(keys));
 	for (idx_t key = 0; key < plan.keys.size(); key++) {
 		for (idx_t i = 0; !plan.keys[key].null_matches && i < chunk.size(); i++) {
-			if (key_encoder->IsNull(key, i)) {
+			if (key_encoder.IsNull(key, i)) {
 				looked_up.reset(i);
 			}
 		}
@@ -52,9 +55,7 @@ bool KeyWindowReader::LoadChunk() {
 }
 
 KeyId KeyWindowReader::AddKey(KeyWindow &window) {
-	encoded_key.Clear();
-	key_encoder->Encode(row, encoded_key);
-	const auto id = window.keys.Insert(encoded_key.Bytes());
+	const auto id = chunk_keys.InsertInto(window.keys, row);
 	if (id < window.groups.size()) {
 		return id;
 	}

@@ -14,6 +14,9 @@ inline constexpr idx_t MAX_KEY_COLUMNS = 31;
 
 //! The distinct keys of some consecutive input rows.
 struct KeyWindow {
+	explicit KeyWindow(idx_t expected_keys) : keys(expected_keys) {
+	}
+
 	//! For each input row. NO_KEY where the row cannot match.
 	unsafe_vector<KeyId> row_keys;
 	KeyTable keys;
@@ -31,13 +34,14 @@ public:
 	unique_ptr<KeyWindow> Next();
 
 private:
-	bool LoadChunk();
+	bool LoadChunk(const KeyWindow &window);
 	KeyId AddKey(KeyWindow &window);
 
 	const JoinPlan &plan;
 	const ColumnDataCollection &input;
 	ColumnDataScanState scan;
 	idx_t max_rows;
+	idx_t rows_left;
 
 	Condition input_condition;
 	Evaluator key_values;
@@ -48,11 +52,10 @@ private:
 	// The current chunk.
 	DataChunk chunk;
 	idx_t row = 0;
-	unique_ptr<RowEncoder> key_encoder;
+	ChunkKeys chunk_keys;
 	unique_ptr<RowEncoder> parameter_encoder;
 	RowMask looked_up;
 	RowMask scanned_for;
-	ByteBuffer encoded_key;
 };
 
 } // namespace keyjoin

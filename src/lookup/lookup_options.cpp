@@ -1,6 +1,13 @@
 #include "lookup/lookup_options.hpp"
 
+#include <thread>
+
 namespace keyjoin {
+
+idx_t DefaultRequestsInFlight() {
+	static const auto CORES = std::thread::hardware_concurrency();
+	return std::clamp<idx_t>(CORES, 2, 8);
+}
 
 void LookupOptions::Override(Options &options) {
 	static constexpr idx_t MOST_IN_FLIGHT = 256;

@@ -4,10 +4,13 @@
 
 namespace keyjoin {
 
+//! One for each core, from 2 to 8. Using a database's reply takes about as much work as making it.
+idx_t DefaultRequestsInFlight();
+
 //! docs/lookup-tables.md says what raising each one costs.
 struct LookupOptions {
 	idx_t max_keys_per_request = NumericLimits<int32_t>::Maximum();
-	idx_t max_requests_in_flight = 4;
+	idx_t max_requests_in_flight = DefaultRequestsInFlight();
 	//! 0 is no limit.
 	idx_t max_keys_per_second = 0;
 	Duration timeout = 30s;

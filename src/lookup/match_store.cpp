@@ -8,19 +8,24 @@ MatchStore::MatchStore(ClientContext &context, idx_t key_count, idx_t memory_bud
     : context(context), last_runs(key_count, NO_RUN), memory_left_bytes(memory_budget_bytes) {
 }
 
-uint64_t MatchStore::StoreBlock(string_view block) {
+uint64_t MatchStore::Reserve(idx_t byte_count) {
 	const lock_guard<mutex> guard(lock);
-	if (block.size() <= memory_left_bytes) {
-		memory_left_bytes -= block.size();
-		auto *copy = blocks.emplace_back(Allocator::Get(context).Allocate(block.size())).get();
-		memcpy(copy, block.data(), block.size());
-		return std::bit_cast<uint64_t>(copy);
+	if (byte_count <= memory_left_bytes) {
+		memory_left_bytes -= byte_count;
+		return std::bit_cast<uint64_t>(blocks.emplace_back(Allocator::Get(context).Allocate(byte_count)).get());
 	}
 	if (!spill_file) {
 		spill_file = make_uniq<LocalFile>(LocalFile::Temporary(context));
 	}
-	spill_file->WriteAt(spilled_bytes, block);
-	return SPILLED | std::exchange(spilled_bytes, spilled_bytes + block.size());
+	return SPILLED | std::exchange(spilled_bytes, spilled_bytes + byte_count);
+}
+
+void MatchStore::WriteAt(uint64_t address, string_view bytes) const {
+	if ((address & SPILLED) == 0) {
+		memcpy(std::bit_cast<char *>(address), bytes.data(), bytes.size());
+	} else {
+		spill_file->WriteAt(address & ~SPILLED, bytes);
+	}
 }
 
 string_view MatchStore::BytesAt(uint64_t address, idx_t count, string &spill_buffer) const {
@@ -42,30 +47,39 @@ MatchStore::RunHeader MatchStore::HeaderAt(uint64_t address) const {
 	return header;
 }
 
-void MatchStore::Prefetch(KeyId key) const {
+void MatchStore::Prefetch(std::span<const KeyId> keys) const {
+	static constexpr uint64_t CACHE_LINE_BYTES = 64;
 	// Prefetching NO_RUN or a file offset is harmless.
-	__builtin_prefetch(std::bit_cast<const char *>(last_runs[key]));
+	for (auto key : keys) {
+		const auto address = key == NO_KEY ? NO_RUN : last_runs[key];
+		__builtin_prefetch(std::bit_cast<const char *>(address));
+		__builtin_prefetch(std::bit_cast<const char *>(address + CACHE_LINE_BYTES));
+	}
 }
 
 MatchStore::Writer::Writer(MatchStore &store) : store(store) {
 }
 
-void MatchStore::Writer::AddRun(KeyId key, uint32_t row_count, string_view rows) {
-	run_offsets.emplace_back(key, block.Size());
-	block.AppendValue(RunHeader {store.last_runs[key], row_count, NumericCast<uint32_t>(rows.size())});
-	block.Append(rows);
+ByteBuffer &MatchStore::Writer::StartRun(KeyId key, uint32_t row_count) {
+	runs.push_back({key, row_count, block.Size()});
+	block.AppendValue(RunHeader {});
+	return block;
 }
 
 void MatchStore::Writer::Flush() {
-	if (run_offsets.empty()) {
+	if (runs.empty()) {
 		return;
 	}
-	const auto address = store.StoreBlock(block.Bytes());
-	for (auto [key, offset] : run_offsets) {
-		store.last_runs[key] = address + offset;
+	const auto address = store.Reserve(block.Size());
+	for (idx_t i = 0; i < runs.size(); i++) {
+		auto &run = runs[i];
+		const auto size = (i + 1 < runs.size() ? runs[i + 1].offset : block.Size()) - run.offset - sizeof(RunHeader);
+		const auto previous = std::exchange(store.last_runs[run.key], address + run.offset);
+		block.Overwrite(run.offset, RunHeader {previous, run.row_count, NumericCast<uint32_t>(size)});
 	}
+	store.WriteAt(address, block.Bytes());
 	block.Clear();
-	run_offsets.clear();
+	runs.clear();
 }
 
 void MatchStore::Cursor::Open(const MatchStore &store_p, KeyId key) {

@@ -17,17 +17,23 @@ public:
 	class Writer {
 	public:
 		explicit Writer(MatchStore &store);
-		//! At most one run per key between two flushes.
-		void AddRun(KeyId key, uint32_t row_count, string_view rows);
+		//! The caller appends that many encoded rows to the result.
+		ByteBuffer &StartRun(KeyId key, uint32_t row_count);
 		void Flush();
 		idx_t PendingBytes() const {
 			return block.Size();
 		}
 
 	private:
+		struct Run {
+			KeyId key;
+			uint32_t row_count;
+			idx_t offset;
+		};
+
 		MatchStore &store;
 		ByteBuffer block;
-		unsafe_vector<pair<KeyId, idx_t>> run_offsets;
+		unsafe_vector<Run> runs;
 	};
 
 	//! Reads the rows of one key at a time, in the order in which they arrived.
@@ -60,7 +66,7 @@ public:
 	void Forget(KeyId key) {
 		last_runs[key] = NO_RUN;
 	}
-	void Prefetch(KeyId key) const;
+	void Prefetch(std::span<const KeyId> keys) const;
 	idx_t SpilledBytes() const {
 		return spilled_bytes;
 	}
@@ -75,7 +81,8 @@ private:
 		uint32_t byte_count;
 	};
 
-	uint64_t StoreBlock(string_view block);
+	uint64_t Reserve(idx_t byte_count);
+	void WriteAt(uint64_t address, string_view bytes) const;
 	RunHeader HeaderAt(uint64_t address) const;
 	string_view BytesAt(uint64_t address, idx_t count, string &spill_buffer) const;
 

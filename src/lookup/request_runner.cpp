@@ -10,7 +10,7 @@ RequestRunner::RequestRunner(ClientContext &context, const JoinPlan &plan, const
                              Metrics &metrics, const Cancellation &cancellation)
     : context(context), plan(plan), window(window), matches(matches), metrics(metrics), cancellation(cancellation),
       stored_keys(context, plan.keys, &JoinKey::stored_value), stored_condition(context, plan.stored_condition),
-      writer(matches), is_requested(window.keys.Count()) {
+      writer(matches), is_wanted(window.keys.Count()) {
 	if (!plan.kept_types.empty()) {
 		kept.InitializeEmpty(plan.kept_types);
 	}
@@ -28,18 +28,20 @@ void RequestRunner::Run(KeyRequest request) {
 	}
 	const auto start_afresh = [&] {
 		for (auto key : request) {
-			is_requested[key] = true;
+			is_wanted[key] = true;
 			matches.Forget(key);
 		}
-		keys_found = 0;
+		match_count = 0;
 		return true;
 	};
 	const auto consume = [&](DataChunk &page) {
 		metrics.Add("lookup.rows", page.size());
 		FindMatches(page);
-		StoreMatches(page);
+		if (!page_matches.empty()) {
+			StoreMatches(page, match_count > request.size());
+		}
 		// Leaving a reply costs its connection, which is worth it only if much more may follow.
-		if (plan.NeedsOnlyExistence() && keys_found == request.size() && page.size() == STANDARD_VECTOR_SIZE &&
+		if (plan.NeedsOnlyExistence() && match_count == request.size() && page.size() == STANDARD_VECTOR_SIZE &&
 		    request.size() < STANDARD_VECTOR_SIZE) {
 			throw EveryKeyFound();
 		}
@@ -62,7 +64,7 @@ void RequestRunner::Run(KeyRequest request) {
 		metrics.Add("lookup.replies_cut_short", 1);
 	}
 	for (auto key : request) {
-		is_requested[key] = false;
+		is_wanted[key] = false;
 	}
 }
 
@@ -73,9 +75,14 @@ void RequestRunner::DecodeParameters(KeyRequest request, DataChunk &parameters) 
 	}
 	parameters.Initialize(context, types, std::max<idx_t>(request.size(), STANDARD_VECTOR_SIZE));
 	parameters.SetCardinality(request.size());
+	// The keys lie scattered. Finding them all first lets the processor's cache misses overlap.
+	unsafe_vector<string_view> rows(request.size());
 	for (idx_t row = 0; row < request.size(); row++) {
-		auto bytes = window.parameters[request[row]];
-		DecodeRow(bytes, parameters, row);
+		rows[row] = window.parameters[request[row]];
+		__builtin_prefetch(rows[row].data());
+	}
+	for (idx_t row = 0; row < request.size(); row++) {
+		DecodeRow(rows[row], parameters, row);
 	}
 }
 
@@ -95,37 +102,32 @@ void RequestRunner::FindMatches(DataChunk &page) {
 	if (page.size() == 0) {
 		return;
 	}
-	const RowEncoder encoder(stored_keys.Evaluate(page), RowEncoder::CANONICAL);
+	page_keys.Encode(RowEncoder(stored_keys.Evaluate(page), RowEncoder::CANONICAL), page.size());
+	page_keys.Prefetch(window.keys);
 	for (uint32_t row = 0; row < page.size(); row++) {
-		buffer.Clear();
-		encoder.Encode(row, buffer);
-		const auto key = window.keys.Find(buffer.Bytes());
-		if (key != NO_KEY && is_requested[key]) {
+		const auto key = page_keys.FindIn(window.keys, row);
+		if (key != NO_KEY && is_wanted[key]) {
 			page_matches.push_back({key, row});
+			is_wanted[key] = !plan.NeedsOnlyExistence();
 		}
 	}
+	match_count += page_matches.size();
 }
 
-void RequestRunner::StoreMatches(DataChunk &page) {
-	if (page_matches.empty()) {
-		return;
-	}
+void RequestRunner::StoreMatches(DataChunk &page, bool keys_repeat) {
 	if (!plan.kept_columns.empty()) {
 		kept.ReferenceColumns(page, plan.kept_columns);
 	}
 	const RowEncoder encoder(kept, RowEncoder::EXACT);
-	std::ranges::sort(page_matches);
+	// Long runs take less memory, and fewer reads once spilled.
+	if (keys_repeat) {
+		std::ranges::sort(page_matches);
+	}
 	for (auto first = page_matches.begin(); first != page_matches.end();) {
-		const auto key = first->key;
-		const auto end = std::find_if(first, page_matches.end(), [&](Match match) { return match.key != key; });
-		const bool is_first_run = !matches.HasRows(key);
-		keys_found += is_first_run ? 1 : 0;
-		if (is_first_run || !plan.NeedsOnlyExistence()) {
-			buffer.Clear();
-			std::for_each(first, end, [&](Match match) { encoder.Encode(match.row, buffer); });
-			writer.AddRun(key, static_cast<uint32_t>(end - first), buffer.Bytes());
+		const auto end = std::find_if(first, page_matches.end(), [&](Match match) { return match.key != first->key; });
+		for (auto &run = writer.StartRun(first->key, static_cast<uint32_t>(end - first)); first != end; first++) {
+			encoder.Encode(first->row, run);
 		}
-		first = end;
 	}
 	writer.Flush();
 }

@@ -29,7 +29,7 @@ private:
 
 	void DecodeParameters(KeyRequest request, DataChunk &parameters) const;
 	void FindMatches(DataChunk &page);
-	void StoreMatches(DataChunk &page);
+	void StoreMatches(DataChunk &page, bool keys_repeat);
 
 	ClientContext &context;
 	const JoinPlan &plan;
@@ -41,12 +41,13 @@ private:
 	Evaluator stored_keys;
 	Condition stored_condition;
 	MatchStore::Writer writer;
-	//! By key: whether the current request asks for it. A lenient store also returns rows of other requests' keys.
-	std::vector<bool> is_requested;
-	idx_t keys_found = 0;
+	//! By key: whether the current request wants more rows of it. A lenient store also returns rows of other requests'
+	//! keys.
+	std::vector<bool> is_wanted;
+	idx_t match_count = 0;
+	ChunkKeys page_keys;
 	unsafe_vector<Match> page_matches;
 	DataChunk kept;
-	ByteBuffer buffer;
 };
 
 } // namespace keyjoin

@@ -48,17 +48,19 @@ void RowAssembler::FinishRow() {
 
 void RowAssembler::GatherPairs(const KeyWindow &window, const MatchStore &matches) {
 	// Matches lie in key order and are read in input order, so each read would miss the processor's cache.
-	static constexpr idx_t PREFETCH_DISTANCE = 8;
+	static constexpr idx_t PREFETCHED_ROWS = 64;
 	auto &row_keys = window.row_keys;
 	fetched.Reset();
 	for (pair_count = 0; pair_count < STANDARD_VECTOR_SIZE && chunk_row < chunk.size() && window_row < row_keys.size();
 	     pair_count++) {
+		if (!cursor.HasRows() && window_row % PREFETCHED_ROWS == 0) {
+			matches.Prefetch(
+			    std::span(row_keys).subspan(window_row, std::min(PREFETCHED_ROWS, row_keys.size() - window_row)));
+		}
 		if (!cursor.HasRows() && row_keys[window_row] != NO_KEY) {
 			cursor.Open(matches, row_keys[window_row]);
 		}
-		if (const auto ahead = window_row + PREFETCH_DISTANCE; ahead < row_keys.size() && row_keys[ahead] != NO_KEY) {
-			matches.Prefetch(row_keys[ahead]);
-		}
+
 		auto &pair = pairs[pair_count];
 		input_rows.set_index(pair_count, chunk_row);
 		pair.is_candidate = cursor.HasRows();

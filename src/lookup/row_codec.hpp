@@ -9,7 +9,7 @@ namespace keyjoin {
 //! A growing byte string. Unlike std::string, its append is inlined.
 class ByteBuffer {
 public:
-	void Append(const void *source, idx_t count) {
+	[[gnu::always_inline]] void Append(const void *source, idx_t count) {
 		if (size + count > capacity) {
 			Grow(size + count);
 		}
@@ -20,8 +20,12 @@ public:
 		Append(bytes.data(), bytes.size());
 	}
 	template <class T>
-	void AppendValue(T value) {
+	[[gnu::always_inline]] void AppendValue(T value) {
 		Append(&value, sizeof(T));
+	}
+	template <class T>
+	void Overwrite(idx_t offset, T value) {
+		memcpy(data.get() + offset, &value, sizeof(T));
 	}
 	void Clear() {
 		size = 0;

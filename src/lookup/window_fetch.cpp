@@ -112,7 +112,7 @@ WindowFetch::KeyIds WindowFetch::AnswerFromCache() {
 		if (!answer || answer->row_count == 0) {
 			return answer && plan.options.retry_on_miss == 0;
 		}
-		writer.AddRun(key, answer->row_count, answer->rows);
+		writer.StartRun(key, answer->row_count).Append(answer->rows);
 		if (writer.PendingBytes() >= BLOCK_BYTES) {
 			writer.Flush();
 		}

@@ -7,6 +7,9 @@
 
 namespace keyjoin {
 
+//! For each of the pipeline's endpoints. Null where the micro-batch has no input from it.
+using BatchInput = std::map<Endpoint, shared_ptr<StreamBatch>>;
+
 struct DeadLetter {
 	string source;
 	string position;
@@ -26,8 +29,8 @@ struct LimitProgress {
 	}
 };
 
-//! State of a pipeline's own connection. Through it the runner, the planner and the stream scans of one micro-batch
-//! tell each other what to read and what happened. The query is planned anew for each batch.
+//! State of each of a pipeline's connections. Through it the runner, the planner and the stream scans of one
+//! micro-batch tell each other what to read and what happened. The query is planned anew for each batch.
 class BatchContext : public ClientContextState {
 public:
 	static BatchContext &Install(ClientContext &context, const string &pipeline_name);
@@ -56,8 +59,7 @@ public:
 	string pipeline_name;
 	//! By the text of the call, so that a source is bound once and its columns never change.
 	std::map<string, shared_ptr<StreamSource>> bound_sources;
-	//! For each of the pipeline's endpoints. Null where this micro-batch has no input from it.
-	std::map<Endpoint, shared_ptr<StreamBatch>> inputs;
+	BatchInput inputs;
 	vector<idx_t> committed_limits_used;
 
 private:

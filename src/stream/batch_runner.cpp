@@ -2,13 +2,8 @@
 
 #include "common/error.hpp"
 #include "common/missed_keys.hpp"
-#include "common/run_statement.hpp"
-#include "common/text.hpp"
-#include "duckdb/common/types/blob.hpp"
 #include "duckdb/common/types/timestamp.hpp"
 #include "duckdb/common/types/uuid.hpp"
-
-#include <fcntl.h>
 
 namespace keyjoin {
 
@@ -21,6 +16,7 @@ BatchRunner::BatchRunner(unique_ptr<PipelineQuery> query_p)
 	if (!settings.dead_letter.empty()) {
 		dead_letters = make_uniq<OutputFolder>(settings.dead_letter, "json", true);
 	}
+	queue = make_uniq<BatchQueue>(*query, dead_letters.get());
 	const bool resumes = checkpoint && checkpoint->Metadata();
 	if (resumes) {
 		Resume();
@@ -93,6 +89,10 @@ void BatchRunner::Recover(const Cancellation &cancellation) {
 			if (pending_was_committed) {
 				MarkDone(*pending);
 			}
+			// In a new process, that batch's input was never taken.
+			if (pending_was_committed && HoldsInput()) {
+				queue->Pop();
+			}
 		}
 		log.Sync();
 	}
@@ -105,21 +105,21 @@ void BatchRunner::EndAtCurrentInput() {
 	}
 }
 
-bool BatchRunner::HoldsInput() const {
-	return std::ranges::any_of(batch_context.inputs, [](auto &entry) { return entry.second != nullptr; });
+bool BatchRunner::TakeInput(Duration max_wait) {
+	BatchInput taken;
+	bool has_any = false;
+	for (auto &input : inputs) {
+		has_any |= (taken[input.source->endpoint] = input.cursor->Next(has_any ? Duration {} : max_wait)) != nullptr;
+	}
+	if (has_any) {
+		queue->Push(std::move(taken));
+	}
+	return has_any;
 }
 
 bool BatchRunner::GatherInput(Duration max_wait) {
 	// Every source gets a look before any is waited for.
-	for (const auto wait : {Duration {}, max_wait / static_cast<int64_t>(inputs.size())}) {
-		if (HoldsInput()) {
-			break;
-		}
-		for (auto &input : inputs) {
-			batch_context.inputs[input.source->endpoint] = input.cursor->Next(HoldsInput() ? Duration {} : wait);
-		}
-	}
-	return HoldsInput();
+	return HoldsInput() || TakeInput({}) || TakeInput(max_wait / static_cast<int64_t>(inputs.size()));
 }
 
 bool BatchRunner::HasEnded() const {
@@ -140,78 +140,43 @@ idx_t BatchRunner::Backlog() const {
 }
 
 void BatchRunner::RunBatch(const Cancellation &cancellation) {
-	const auto record = Stage(cancellation);
+	if (queue->HasRoom() && Backlog() > 0) {
+		TakeInput({});
+	}
+	const auto staged = queue->StageFirst(last_commit.batch + 1, cancellation);
+	const auto record = RecordOf(staged);
 	if (query->sink->CommitsItself()) {
 		auto log = checkpoint->Log();
 		log.WritePending(record);
-		query->sink->Commit(record.batch);
+		staged.output.commit(cancellation);
 		log.ResolvePending(record.batch, true);
 	} else if (checkpoint) {
 		checkpoint->Log().Append(record);
 	}
 	MarkDone(record);
+	queue->Pop();
+	last_commit_at = Clock::now();
 	Publish();
 	CompactIfDue();
 }
 
-CommitRecord BatchRunner::Stage(const Cancellation &cancellation) {
-	const auto start = Clock::now();
-	auto &context = *query->connection.context;
+CommitRecord BatchRunner::RecordOf(const StagedBatch &staged) const {
 	CommitRecord record {.pipeline_id = last_commit.pipeline_id, .batch = last_commit.batch + 1};
-	const auto execute = [&](const string &sql) {
-		QueryParameters parameters;
-		parameters.memory_type = QueryResultMemoryType::BUFFER_MANAGED;
-		const auto counted = Metrics::OfCurrentStatement(context);
-		const auto keep_metrics = [&] {
-			for (auto &[name, value] : counted->Values()) {
-				metrics[name] += value;
-			}
-		};
-		try {
-			auto result = RunStatement(query->connection, ParseStatement(context, sql), cancellation, parameters);
-			keep_metrics();
-			record.input_rows = static_cast<idx_t>(MetricOrZero(counted->Values(), "stream.rows"));
-			return result;
-		} catch (...) {
-			keep_metrics();
-			throw;
-		}
-	};
-	auto output = query->sink->Stage(record.batch, execute);
-	record.output = std::move(output.details);
-	record.dead_letters = StageDeadLetters(record.batch);
 	for (auto &input : inputs) {
-		auto &batch = batch_context.inputs[input.source->endpoint];
+		auto &batch = queue->First().at(input.source->endpoint);
 		record.offsets.push_back(batch ? batch->offsets : Json());
 	}
-	record.limits_used = batch_context.LimitsUsed();
-	record.output_rows = output.row_count;
+	record.output = staged.output.details;
+	record.dead_letters = staged.dead_letters;
+	record.limits_used = staged.limits_used;
+	record.input_rows = staged.input_rows;
+	record.output_rows = staged.output.row_count;
 	record.total_input_rows = last_commit.total_input_rows + record.input_rows;
 	record.total_output_rows = last_commit.total_output_rows + record.output_rows;
-	record.missed_keys = MissedKeys::Of(context)->Recent();
-	record.duration_us = static_cast<idx_t>((Clock::now() - start) / 1us);
+	record.missed_keys = MissedKeys::Of(*query->connection.context)->Recent();
+	record.duration_us = static_cast<idx_t>((Clock::now() - std::max(staged.started_at, last_commit_at)) / 1us);
 	record.committed_at_us = Timestamp::GetCurrentTimestamp().value;
 	return record;
-}
-
-Json BatchRunner::StageDeadLetters(idx_t batch) {
-	string lines;
-	for (auto &letter : batch_context.TakeDeadLetters()) {
-		Json line {{"source", letter.source},
-		           {"position", letter.position},
-		           {"reason", letter.reason},
-		           {"record", letter.record}};
-		if (!IsValidUtf8(letter.record)) {
-			line["record_base64"] = Blob::ToBase64(letter.record);
-		}
-		lines += line.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n";
-	}
-	if (lines.empty()) {
-		return nullptr;
-	}
-	dead_letters->BeginStaging(batch);
-	LocalFile(dead_letters->StagingFolder(batch) / OutputFolder::STAGED_FILE, O_WRONLY | O_CREAT).WriteAt(0, lines);
-	return dead_letters->FinishStaging(batch);
 }
 
 void BatchRunner::MarkDone(const CommitRecord &record) {
@@ -219,7 +184,6 @@ void BatchRunner::MarkDone(const CommitRecord &record) {
 		if (auto &offsets = record.offsets.at(i); !offsets.is_null()) {
 			inputs[i].cursor->MarkDone(offsets);
 		}
-		batch_context.inputs[inputs[i].source->endpoint] = nullptr;
 	}
 	batch_context.committed_limits_used = {record.limits_used.begin(), record.limits_used.end()};
 	last_commit = record;
@@ -249,10 +213,6 @@ void BatchRunner::CompactIfDue() {
 	checkpoint->Log().Compact(snapshot);
 	records_since_snapshot = 0;
 	records_per_snapshot = snapshot.offsets.dump().size() / SNAPSHOT_BYTES_PER_RECORD;
-}
-
-MetricValues BatchRunner::TakeMetrics() {
-	return std::exchange(metrics, {});
 }
 
 void BatchRunner::RecordError(const string &message) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/metrics.hpp"
+#include "stream/batch_queue.hpp"
 #include "stream/checkpoint.hpp"
 #include "stream/output_folder.hpp"
 #include "stream/pipeline_query.hpp"
@@ -8,7 +9,7 @@
 namespace keyjoin {
 
 //! Takes a pipeline from one committed batch to the next. One thread uses it at a time.
-//! After any exception from `RunBatch`, call `Recover` before anything else.
+//! After any exception from `RunBatch`, call `Rewind` and `Recover` before anything else.
 class BatchRunner {
 public:
 	//! Refuses a checkpoint or an output that does not fit, before it writes anything. Then takes the checkpoint.
@@ -21,9 +22,15 @@ public:
 	bool GatherInput(Duration max_wait);
 	//! Runs the query over that input, and commits its rows.
 	void RunBatch(const Cancellation &cancellation);
+	//! Ends a batch that runs ahead.
+	void Rewind() {
+		queue->Rewind();
+	}
 	bool HasEnded() const;
 
-	bool HoldsInput() const;
+	bool HoldsInput() const {
+		return !queue->IsEmpty();
+	}
 	//! False if abandoning the current input would lose it.
 	bool IsReplayable() const;
 	idx_t Backlog() const;
@@ -31,7 +38,9 @@ public:
 		return last_commit;
 	}
 	//! Of the attempts since the last call.
-	MetricValues TakeMetrics();
+	MetricValues TakeMetrics() {
+		return queue->TakeMetrics();
+	}
 	void RecordError(const string &message) const;
 	const PipelineQuery &Query() const {
 		return *query;
@@ -46,8 +55,8 @@ private:
 	void Resume();
 	void Create();
 	SinkHistory History() const;
-	CommitRecord Stage(const Cancellation &cancellation);
-	Json StageDeadLetters(idx_t batch);
+	bool TakeInput(Duration max_wait);
+	CommitRecord RecordOf(const StagedBatch &staged) const;
 	void MarkDone(const CommitRecord &record);
 	void Publish();
 	void CompactIfDue();
@@ -58,10 +67,11 @@ private:
 	vector<Input> inputs;
 	unique_ptr<Checkpoint> checkpoint;
 	unique_ptr<OutputFolder> dead_letters;
+	unique_ptr<BatchQueue> queue;
 	CommitRecord last_commit;
+	Clock::time_point last_commit_at;
 	idx_t records_since_snapshot = 0;
 	idx_t records_per_snapshot = 0;
-	MetricValues metrics;
 };
 
 } // namespace keyjoin

@@ -139,7 +139,10 @@ void OutputFolder::Publish(idx_t batch, const Json &details) {
 	}
 	MarkPublished(batch);
 	for (auto &name : ListFolder(PrivateFolder() / "staging")) {
-		RemoveAll(PrivateFolder() / "staging" / name);
+		// A later batch may be being staged. What an earlier run left of one goes when its turn comes.
+		if (std::strtoull(name.c_str(), nullptr, 10) <= batch) {
+			RemoveAll(PrivateFolder() / "staging" / name);
+		}
 	}
 }
 

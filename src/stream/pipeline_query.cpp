@@ -2,6 +2,7 @@
 
 #include "common/error.hpp"
 #include "common/hint_comments.hpp"
+#include "common/missed_keys.hpp"
 #include "common/run_statement.hpp"
 #include "common/text.hpp"
 #include "duckdb/catalog/catalog_search_path.hpp"
@@ -115,6 +116,14 @@ void PipelineQuery::CheckEndpoints() const {
 			throw NamedError("INVALID_PIPELINE.READS_OWN_OUTPUT", {name, source->endpoint.ToString()});
 		}
 	}
+}
+
+unique_ptr<Connection> PipelineQuery::OpenBatchConnection() const {
+	auto opened = make_uniq<Connection>(*connection.context->db);
+	InheritSession(*connection.context, *opened->context);
+	MissedKeys::Share(*connection.context, *opened->context);
+	BatchContext::Install(*opened->context, name).bound_sources = batch_context.bound_sources;
+	return opened;
 }
 
 string PipelineQuery::Explain() {

@@ -25,6 +25,8 @@ public:
 
 	//! The physical plan of a micro-batch.
 	string Explain();
+	//! Another connection like `connection`, on which to run micro-batches.
+	unique_ptr<Connection> OpenBatchConnection() const;
 
 	const string name;
 	Connection connection;

@@ -57,7 +57,8 @@ private:
 		} catch (const std::exception &exception) {
 			Conclude(exception);
 		}
-		AddMetrics();
+		runner->Rewind();
+		CountMetrics();
 		// Whoever waits for the end may use the checkpoint at once.
 		runner.reset();
 		Report(PipelineEvent::ENDED);
@@ -94,6 +95,7 @@ private:
 				if (!settings.retries_failed_batches || !IsTransient(error)) {
 					throw;
 				}
+				runner->Rewind();
 				has_recovered = false;
 				status.state = PipelineState::RETRYING;
 				NoteError(error);
@@ -138,11 +140,9 @@ private:
 		}
 	}
 
-	MetricValues AddMetrics() {
+	MetricValues CountMetrics() {
 		auto added = runner->TakeMetrics();
-		for (auto &[name, value] : added) {
-			status.metrics[name] += value;
-		}
+		AddMetrics(status.metrics, added);
 		return added;
 	}
 
@@ -157,7 +157,7 @@ private:
 		                     .output_rows = commit.output_rows,
 		                     .duration = std::chrono::ceil<Duration>(now - batch_started_at),
 		                     .elapsed = std::chrono::ceil<Duration>(now - std::exchange(last_commit_at, now)),
-		                     .metrics = AddMetrics(),
+		                     .metrics = CountMetrics(),
 		                     .offsets = {}};
 		for (auto &offsets : commit.offsets) {
 			status.last_batch.offsets.push_back(offsets.dump());

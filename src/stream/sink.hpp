@@ -26,6 +26,8 @@ struct StagedOutput {
 	idx_t row_count = 0;
 	//! What `Publish` needs. It is stored in the commit record.
 	Json details;
+	//! For a sink that `CommitsItself`. Once it returns, the batch counts as done.
+	std::function<void(const Cancellation &)> commit;
 };
 
 //! What the checkpoint knows when a pipeline starts.
@@ -38,7 +40,7 @@ struct SinkHistory {
 	bool has_pending_batch = false;
 };
 
-//! One thread uses it at a time. Constructing it writes nothing.
+//! One thread uses it at a time, apart from `may_stage_ahead`. Constructing it writes nothing.
 class Sink {
 public:
 	virtual ~Sink() = default;
@@ -56,12 +58,11 @@ public:
 	//! Writes the batch where no reader sees it, in place of any earlier attempt.
 	virtual StagedOutput Stage(idx_t batch, const BatchExecutor &execute) = 0;
 
-	//! If true, `Commit` is the moment at which a batch counts as done. If false, the checkpoint's record is.
+	//! If false, a batch counts as done once the checkpoint has its record.
 	virtual bool CommitsItself() const {
 		return false;
 	}
-	virtual void Commit(idx_t) {
-	}
+
 	//! Shows a committed batch to readers. After a crash it is called again for the last batch.
 	virtual void Publish(idx_t, const Json &) {
 	}
@@ -71,6 +72,8 @@ public:
 	Endpoint example_output;
 	//! Used if the pipeline names no checkpoint. Empty for none.
 	string default_checkpoint;
+	//! `Stage` may be called on another thread, while the batch before is staged, committed or published.
+	bool may_stage_ahead = false;
 };
 
 struct SinkConnector {

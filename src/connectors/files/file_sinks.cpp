@@ -23,6 +23,10 @@ struct CopyStatementText {
 			}
 			options = "FORMAT csv, QUOTE '', ESCAPE '', DELIMITER e'\\x01', HEADER false";
 		}
+		if (format == FileFormat::PARQUET) {
+			// DuckDB would fill a dictionary three times as large before it gave up, which is a fifth of its work.
+			options += ", DICTIONARY_SIZE_LIMIT 8192";
+		}
 		if (!partition_by.empty()) {
 			options += ", PARTITION_BY (" + JoinWith(partition_by, ", ", QuoteIdentifier) + "), FILE_EXTENSION " +
 			           QuoteLiteral(OutputFolder::STAGED_EXTENSION);
@@ -47,6 +51,7 @@ public:
 	FolderSink(const Path &path, CopyStatementText copy_p)
 	    : copy(std::move(copy_p)), folder(path, FormatName(copy.format)) {
 		endpoint = {"folder", path.string()};
+		may_stage_ahead = true;
 		auto example = path;
 		for (auto &column : copy.partition_by) {
 			example /= column + "=0";

@@ -84,7 +84,7 @@ private:
 } // namespace
 
 unique_ptr<LookupScan> PgTable::Plan(const LookupOffer &offer) const {
-	static constexpr int64_t KEYS_PER_INDEX_SCAN = 32768;
+	static constexpr int64_t KEYS_PER_INDEX_SCAN = 16384;
 	auto scan = make_uniq<PgScan>(*this);
 	FillScan(*scan, offer);
 	scan->max_parameter_rows = scan->reads_whole_table ? NumericLimits<int32_t>::Maximum() : KEYS_PER_INDEX_SCAN;

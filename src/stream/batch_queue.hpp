@@ -1,0 +1,70 @@
+#pragma once
+
+#include "common/metrics.hpp"
+#include "stream/output_folder.hpp"
+#include "stream/pipeline_query.hpp"
+
+#include <future>
+#include <list>
+
+namespace keyjoin {
+
+//! A batch whose query has run. Nothing of it is visible yet.
+struct StagedBatch {
+	StagedOutput output;
+	Json dead_letters;
+	idx_t input_rows = 0;
+	vector<idx_t> limits_used;
+	Clock::time_point started_at;
+};
+
+//! The batches that have their input and are not committed, oldest first. One thread uses it at a time.
+//!
+//! Parts of a batch keep only one core busy, or none, such as writing a Parquet file or waiting for a store. So under a
+//! backlog the next batch runs beside the first, on a connection and a thread of its own.
+class BatchQueue {
+public:
+	BatchQueue(PipelineQuery &query, optional_ptr<const OutputFolder> dead_letters);
+	BatchQueue(const BatchQueue &) = delete;
+	~BatchQueue();
+
+	bool IsEmpty() const {
+		return batches.empty();
+	}
+	bool HasRoom() const {
+		return batches.size() < connections.size();
+	}
+	void Push(BatchInput input);
+	const BatchInput &First() const {
+		return batches.front().input;
+	}
+	//! Runs the first batch under the number `batch`, or waits for it, and starts those behind it.
+	StagedBatch StageFirst(idx_t batch, const Cancellation &cancellation);
+	void Pop();
+	//! Ends the batches that are running, and forgets their results. They keep their input.
+	void Rewind();
+	//! Of the attempts that have ended since the last call, apart from those that ran ahead and are still unused.
+	MetricValues TakeMetrics();
+
+private:
+	struct Batch {
+		BatchInput input;
+		Connection *connection;
+		MetricValues metrics;
+		unique_ptr<Cancellation> cancellation;
+		//! Valid while it runs, or has run, on another thread.
+		std::future<StagedBatch> result;
+	};
+
+	StagedBatch Stage(Batch &batch, idx_t number, const Cancellation &cancellation) const;
+	Json StageDeadLetters(const vector<DeadLetter> &letters, idx_t number) const;
+	void KeepMetrics(Batch &batch);
+
+	PipelineQuery &query;
+	const optional_ptr<const OutputFolder> dead_letters;
+	vector<unique_ptr<Connection>> connections;
+	std::list<Batch> batches;
+	MetricValues metrics;
+};
+
+} // namespace keyjoin
