@@ -27,7 +27,7 @@ add_link_options(LINKER:-rpath,${PREFIX}/lib LINKER:--as-needed)
 
 file(GLOB_RECURSE CORE_SOURCES CONFIGURE_DEPENDS src/*.cpp)
 add_library(keyjoin_core OBJECT ${CORE_SOURCES})
-target_link_libraries(keyjoin_core PUBLIC duckdb pq sqlite3 simdjson z zstd pthread)
+target_link_libraries(keyjoin_core PUBLIC duckdb pq sqlite3 mariadb hiredis curl rdkafka simdjson z zstd pthread)
 target_precompile_headers(keyjoin_core PRIVATE
 	<duckdb.hpp>
 	<duckdb/execution/expression_executor.hpp>
@@ -62,7 +62,9 @@ endfunction()
 file(GLOB CLI_SOURCES CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(keyjoin ${CLI_SOURCES})
 link_keyjoin(keyjoin)
-set_source_files_properties(cli/arguments.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
+target_link_libraries(keyjoin PRIVATE prometheus-cpp-core)
+set_source_files_properties(cli/arguments.cpp cli/http_endpoint.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+                            SKIP_PRECOMPILE_HEADERS ON)
 
 file(GLOB TEST_SOURCES CONFIGURE_DEPENDS tests/cpp/*.cpp)
 add_executable(keyjoin_tests ${TEST_SOURCES} examples/connector/notes.cpp)
@@ -85,5 +87,5 @@ file(GLOB BENCH_PROGRAMS CONFIGURE_DEPENDS bench/programs/*.cpp)
 foreach(source IN LISTS BENCH_PROGRAMS)
 	cmake_path(GET source STEM name)
 	add_executable(${name} ${source})
-	target_link_libraries(${name} PRIVATE pq pthread)
+	target_link_libraries(${name} PRIVATE pq hiredis rdkafka pthread)
 endforeach()

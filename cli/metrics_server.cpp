@@ -1,12 +1,81 @@
 #include "metrics_server.hpp"
 
+#include "common/error.hpp"
+
+#include <charconv>
+#include <prometheus/text_serializer.h>
+
 namespace keyjoin {
 
-struct MetricsServer::Server {};
-
-MetricsServer::MetricsServer(const string &, const PipelineRegistry &) {
+static string PrometheusText(const PipelineRegistry &pipelines) {
+	std::map<string, prometheus::MetricFamily> families;
+	for (auto &pipeline : pipelines.All()) {
+		const auto status = pipeline->Status();
+		const auto add = [&](const string &name, const string &help, auto value) {
+			auto &family = families[name];
+			family.name = "keyjoin_" + name;
+			family.help = help;
+			family.type = name.ends_with("_total") ? prometheus::MetricType::Counter : prometheus::MetricType::Gauge;
+			auto &metric = family.metric.emplace_back();
+			metric.label.push_back({"pipeline", status.name});
+			metric.counter.value = metric.gauge.value = static_cast<double>(value);
+		};
+		const auto seconds = [](Duration duration) {
+			return std::chrono::duration<double>(duration).count();
+		};
+		add("up", "1 while the pipeline runs and is not retrying.", status.state == PipelineState::RUNNING);
+		add("batches_total", "Batches committed by this process.", status.batches);
+		add("input_rows_total", "Rows read in those batches.", status.input_rows);
+		add("output_rows_total", "Rows written in those batches.", status.output_rows);
+		add("failed_attempts_total", "Attempts at a batch that failed.", status.failed_attempts);
+		add("busy_seconds_total", "Time spent in committed batches.", seconds(status.busy_time));
+		add("backlog", "Files or messages that are known and not yet taken.", status.backlog);
+		add("last_batch", "The number of the last committed batch.", status.last_batch.number);
+		add("last_batch_duration_seconds", "How long that batch took.", seconds(status.last_batch.duration));
+		for (auto &[name, value] : status.metrics) {
+			add(StringUtil::Replace(name, ".", "_") + "_total", name + ", as in keyjoin_metrics().", value);
+		}
+	}
+	std::vector<prometheus::MetricFamily> listed;
+	for (auto &[name, family] : families) {
+		listed.push_back(std::move(family));
+	}
+	return prometheus::TextSerializer().Serialize(listed);
 }
 
-MetricsServer::~MetricsServer() = default;
+//! Without the errors' texts, because the port has no authentication.
+static HttpAnswer Health(const PipelineRegistry &pipelines) {
+	string troubles;
+	for (auto &pipeline : pipelines.All()) {
+		if (const auto status = pipeline->Status();
+		    status.state == PipelineState::RETRYING || status.state == PipelineState::FAILED) {
+			troubles += status.name + ": " + StateName(status.state) + "\n";
+		}
+	}
+	return {troubles.empty() ? 200 : 503, "text/plain; charset=utf-8", troubles.empty() ? "ok\n" : troubles};
+}
+
+static HttpAnswer AnswerProbe(const PipelineRegistry &pipelines, const string &path) {
+	if (path == "/metrics") {
+		return {200, "text/plain; version=0.0.4; charset=utf-8", PrometheusText(pipelines)};
+	}
+	return path == "/health" || path == "/healthz" ? Health(pipelines)
+	                                               : HttpAnswer {404, "text/plain", "Try /metrics or /health.\n"};
+}
+
+MetricsServer::MetricsServer(const string &address, const PipelineRegistry &pipelines)
+    : endpoint([&pipelines](const string &path) { return AnswerProbe(pipelines, path); }) {
+	const auto colon = address.rfind(':');
+	auto host = colon == string::npos || colon == 0 ? "127.0.0.1" : address.substr(0, colon);
+	std::erase_if(host, [](char character) { return character == '[' || character == ']'; });
+	const auto digits = string_view(address).substr(colon + 1);
+	uint16_t port = 0;
+	if (std::from_chars(digits.begin(), digits.end(), port).ptr != digits.end() || port == 0) {
+		throw NamedError("INVALID_CALL", {"--metrics-listen takes HOST:PORT or PORT, not " + address});
+	}
+	if (!endpoint.Listen(host, port)) {
+		throw NamedError("METRICS_LISTEN_FAILED", {address});
+	}
+}
 
 } // namespace keyjoin

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "http_endpoint.hpp"
 #include "stream/pipeline_status.hpp"
 
 namespace keyjoin {
@@ -9,11 +10,9 @@ class MetricsServer {
 public:
 	//! `address` is HOST:PORT, or a bare port for loopback. Throws METRICS_LISTEN_FAILED.
 	MetricsServer(const string &address, const PipelineRegistry &pipelines);
-	~MetricsServer();
 
 private:
-	struct Server;
-	unique_ptr<Server> server;
+	HttpEndpoint endpoint;
 };
 
 } // namespace keyjoin

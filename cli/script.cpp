@@ -40,12 +40,6 @@ Script ReadScript(const string &path) {
 	return {path, SplitStatements(ReadText(file, path))};
 }
 
-static bool NamesCredential(string_view name) {
-	const auto lower = StringUtil::Lower(string(name));
-	return std::ranges::any_of(std::array {"pass", "pwd", "secret", "token", "api_key", "apikey", "authorization"},
-	                           [&](const char *word) { return lower.find(word) != string::npos; });
-}
-
 static string VariableValue(const string &name) {
 	const auto *value = std::getenv(name.c_str()); // NOLINT(concurrency-mt-unsafe): nothing here sets variables
 	if (!value) {

@@ -19,7 +19,11 @@ void KeyjoinExtension::Load(ExtensionLoader &loader) {
 	RegisterCheckpointStatus(loader);
 
 	RegisterFiles(loader);
+	RegisterHttp(loader);
+	RegisterKafka(loader);
+	RegisterMysql(loader);
 	RegisterPostgres(loader);
+	RegisterRedis(loader);
 	RegisterSqlite(loader);
 }
 

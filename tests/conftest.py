@@ -1,16 +1,22 @@
 import pytest
 
+from testbed.kafka import Kafka
+from testbed.mysql import Mysql
 from testbed.postgres import Postgres
+from testbed.redis import Redis
 from tests.support.engine import Engine
-from tests.support.stores import PostgresStore, SqliteStore
+from tests.support.http_server import HttpServer
+from tests.support.keyed_stores import HttpStore, RedisStore
+from tests.support.stores import MysqlStore, PostgresStore, SqliteStore
 
-SQL_STORES = ["postgres", "sqlite"]
-STORES = [*SQL_STORES]
+SQL_STORES = ["postgres", "sqlite", "mysql"]
+STORES = [*SQL_STORES, "redis_hash", "redis_json", "http"]
 
 
 def pytest_addoption(parser):
     parser.addoption("--seed", type=int, default=1, help="of the tests that draw at random")
     parser.addoption("--cases", type=int, default=400, help="for each differential test and store")
+    parser.addoption("--faults", type=int, default=10, help="in the test from Kafka to Kafka; at least 6")
 
 
 @pytest.fixture
@@ -76,3 +82,48 @@ def report(request, capsys):
                 print(f" {figures} ", end="")
 
     return show
+
+
+@pytest.fixture(scope="session")
+def mysql_server():
+    with Mysql() as server:
+        yield server
+
+
+@pytest.fixture
+def mysql(mysql_server):
+    with MysqlStore(mysql_server) as store:
+        yield store
+
+
+@pytest.fixture(scope="session")
+def redis_server():
+    with Redis() as server:
+        yield server
+
+
+@pytest.fixture
+def redis_hash(redis_server):
+    return RedisStore(redis_server, "hash")
+
+
+@pytest.fixture
+def redis_json(redis_server):
+    return RedisStore(redis_server, "json")
+
+
+@pytest.fixture
+def http_server():
+    with HttpServer() as server:
+        yield server
+
+
+@pytest.fixture
+def http(http_server):
+    return HttpStore(http_server)
+
+
+@pytest.fixture(scope="session")
+def kafka():
+    with Kafka() as server:
+        yield server

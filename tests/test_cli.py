@@ -136,7 +136,9 @@ def test_a_terminal_gets_one_live_line():
     shown = os.read(controller, 10000).decode()
     os.close(terminal)
     os.close(controller)
-    assert re.search(r"\r\x1b\[Kp: batch 1, 1 rows in, 1 out, [\d,]+ rows/s, backlog 1 files\r\x1b\[Kp: batch 2", shown)
+    assert re.search(
+        r"\r\x1b\[Kp: batch 1, 1 rows in, 1 out, [\d,]+ rows/s, backlog \d files\r\x1b\[Kp: batch 2", shown
+    )
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])

@@ -9,6 +9,7 @@ import pytest
 
 from testbed.server import wait_until
 from tests.support.engine import raises_named
+from tests.support.keyed_stores import HttpStore
 from tests.support.proxy import Proxy
 
 
@@ -51,11 +52,12 @@ def test_each_distinct_key_is_sent_once_and_rows_keep_their_order(engine, store)
     store.create_customers(500)
     ids = [(i * 7919) % 600 for i in range(20_000)]
     orders(engine, ids)
-    assert names(engine, store.relation(engine, "customers", max_keys_per_request=50)) == [
+    size = 1 if isinstance(store, HttpStore) else 50
+    assert names(engine, store.relation(engine, "customers", max_keys_per_request=size)) == [
         f"c{i}" if i < 500 else None for i in ids
     ]
     metrics = engine.metrics()
-    assert (metrics["lookup.keys"], metrics["lookup.requests"], metrics["lookup.rows"]) == (600, 12, 500)
+    assert (metrics["lookup.keys"], metrics["lookup.requests"], metrics["lookup.rows"]) == (600, 600 // size, 500)
     assert any(name.startswith("source.") for name in metrics)
 
 

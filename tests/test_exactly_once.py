@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from testbed.server import ROOT, wait_until
+from testbed.server import wait_until
 from tests.support.cli import keyjoin, running
+from tests.support.disk_faults import run_with_fault
 from tests.support.jobs import EVENTS, add_events, output_rows, pipeline_sql
 
 
@@ -53,13 +54,6 @@ def faulty_job(folder, threads=1):
     return f"SET threads = {threads};" + pipeline_sql(
         f"SELECT id, id % 2 AS odd, uuid() FROM {source}", f"{folder}/out", **options
     )
-
-
-def run_with_fault(sql, folder, step, kind):
-    trace = folder.with_suffix(".trace")
-    faults = {"FAULT_FOLDER": str(folder), "FAULT_TRACE": str(trace), "FAULT_AT": str(step), "FAULT_KIND": kind}
-    done = keyjoin("sql", sql, env={"LD_PRELOAD": str(ROOT / "build/libdisk_faults.so"), **faults}, status=None)
-    return done, trace.read_text().replace(f"{folder}/", "").splitlines()
 
 
 @pytest.mark.parametrize("kind", ["once", "lasting", "crash"])

@@ -109,6 +109,7 @@ def test_connections_and_the_cache_last_across_batches(engine, postgres):
     postgres.create_customers(10)
     for i in range(5):
         add_events(i, [1, 2, 5 + i])
+    engine.rows("SET threads = 1")  # so that no two batches overlap
     engine.rows(pipeline_sql(f"FROM {EVENTS} JOIN {postgres.relation(engine, 'customers', cache_ttl='1h')} USING (id)"))
     metrics = engine.metrics()
     assert (metrics["lookup.keys"], metrics["cache.hits"], metrics.get("lookup.connections_opened", 0)) == (7, 8, 0)

@@ -29,6 +29,13 @@ void RememberSecret(string_view secret) {
 	}
 }
 
+bool NamesCredential(string_view name) {
+	const auto lower = StringUtil::Lower(string(name));
+	return std::ranges::any_of(std::array {"pass", "pwd", "secret", "token", "api_key", "apikey", "api-key", "cookie",
+	                                       ".pem", "authorization"},
+	                           [&](const char *word) { return lower.find(word) != string::npos; });
+}
+
 static void HideKnownSecrets(string &text) {
 	const lock_guard<mutex> guard(Known().lock);
 	for (auto &secret : Known().texts) {

@@ -10,4 +10,7 @@ string Redact(string_view text);
 //! From now on, in the whole process, `Redact` hides this text wherever it stands as a word.
 void RememberSecret(string_view secret);
 
+//! Whether the name of a variable, header or setting suggests that its value is a secret.
+bool NamesCredential(string_view name);
+
 } // namespace keyjoin

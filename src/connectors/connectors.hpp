@@ -6,7 +6,11 @@
 namespace keyjoin {
 
 void RegisterFiles(ExtensionLoader &loader);
+void RegisterHttp(ExtensionLoader &loader);
+void RegisterKafka(ExtensionLoader &loader);
+void RegisterMysql(ExtensionLoader &loader);
 void RegisterPostgres(ExtensionLoader &loader);
+void RegisterRedis(ExtensionLoader &loader);
 void RegisterSqlite(ExtensionLoader &loader);
 
 } // namespace keyjoin

@@ -257,13 +257,19 @@ void JsonRowDecoder::Decode(string_view record, idx_t row) {
 	DecodePadded(state->Padded(record), row);
 }
 
-void JsonRowDecoder::DecodeEach(string_view text, const std::function<idx_t()> &add_row) {
+void JsonRowDecoder::DecodeEach(string_view text, const std::function<idx_t()> &add_row,
+                                const std::function<void(idx_t)> &on_row) {
+	const auto write = [&](ondemand::object object) {
+		const auto row = add_row();
+		state->WriteRow(object, row);
+		on_row(row);
+	};
 	state->Parse(state->Padded(text), [&](ondemand::document &document) {
 		if (document.type() != ondemand::json_type::array) {
-			return state->WriteRow(document.get_object(), add_row());
+			return write(document.get_object());
 		}
 		for (ondemand::value element : document.get_array()) {
-			state->WriteRow(element.get_object(), add_row());
+			write(element.get_object());
 		}
 	});
 }

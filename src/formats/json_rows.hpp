@@ -23,8 +23,9 @@ public:
 	//! JSON_PADDING_BYTES of readable memory must follow `record`. Throws BadRecord; `row` can then be used again.
 	void DecodePadded(string_view record, idx_t row);
 	void Decode(string_view record, idx_t row);
-	//! For an object, or an array of objects. `add_row` gives the position for each.
-	void DecodeEach(string_view text, const std::function<idx_t()> &add_row);
+	//! For an object, or an array of objects. `add_row` gives the position for each, and `on_row` is told once it is
+	//! filled.
+	void DecodeEach(string_view text, const std::function<idx_t()> &add_row, const std::function<void(idx_t)> &on_row);
 
 private:
 	struct State;

@@ -57,14 +57,20 @@ static bool StartsWithShortYear(string_view text) {
 	return digits > 0 && digits < 4;
 }
 
-static bool ConvertByCast(ClientContext &context, string_view text, Vector &target, idx_t row) {
+optional<Value> TryCastValue(ClientContext &context, const Value &value, const LogicalType &type) {
 	Value converted;
 	string error;
-	if (!Value(string(text)).TryCastAs(context, target.GetType(), converted, &error)) {
-		return false;
+	return value.TryCastAs(context, type, converted, &error) && error.empty() && !converted.IsNull()
+	           ? optional(converted)
+	           : std::nullopt;
+}
+
+static bool ConvertByCast(ClientContext &context, string_view text, Vector &target, idx_t row) {
+	const auto converted = TryCastValue(context, Value(string(text)), target.GetType());
+	if (converted) {
+		target.SetValue(row, *converted);
 	}
-	target.SetValue(row, converted);
-	return true;
+	return converted.has_value();
 }
 
 //! Reads `2026-12-31T23:59:59.999999`, with a T or a space and any fraction up to that, at a fifth of DuckDB's cost.
@@ -116,11 +122,11 @@ static bool ConvertTimestamp(ClientContext &context, string_view text, Vector &t
 	}
 	bool has_offset = false;
 	string_t zone_name(nullptr, 0);
-	const bool is_plain =
-	    (type == LogicalTypeId::TIMESTAMP || type == LogicalTypeId::TIMESTAMP_TZ) &&
-	    Timestamp::TryConvertTimestampTZ(text.data(), text.size(), CellOf<timestamp_t>(target, row), true, has_offset,
-	                                     zone_name) == TimestampCastResult::SUCCESS &&
-	    zone_name.Empty();
+	const bool is_plain = (type == LogicalTypeId::TIMESTAMP || type == LogicalTypeId::TIMESTAMP_TZ) &&
+	                      Timestamp::TryConvertTimestampTZ(text.data(), text.size(), CellOf<timestamp_t>(target, row),
+	                                                       type == LogicalTypeId::TIMESTAMP_TZ, has_offset,
+	                                                       zone_name) == TimestampCastResult::SUCCESS &&
+	                      zone_name.Empty();
 	// An instant without an offset is in the session's time zone, which only the full cast knows.
 	return (is_plain && (has_offset || type == LogicalTypeId::TIMESTAMP)) || ConvertByCast(context, text, target, row);
 }

@@ -6,8 +6,8 @@ namespace keyjoin {
 
 BatchRead::BatchRead(ClientContext &context, shared_ptr<LookupTable> table_p, const LookupOptions &options,
                      const LookupOffer &offer)
-    : table(std::move(table_p)), options(options), scan(*table, offer), metrics(Metrics::OfCurrentStatement(context)),
-      cancellation(context) {
+    : context(context), table(std::move(table_p)), options(options), scan(*table, offer),
+      metrics(Metrics::OfCurrentStatement(context)), cancellation(context) {
 }
 
 BatchRead::~BatchRead() {
@@ -48,7 +48,7 @@ void BatchRead::Produce() {
 		                                      .prepare_retry = [&] { return !has_produced; }},
 		                                     [&](LookupReader &reader, Deadline &deadline) {
 			                                     DataChunk no_keys;
-			                                     scan.Fetch(reader, no_keys, deadline, *metrics,
+			                                     scan.Fetch(context, reader, no_keys, deadline, *metrics,
 			                                                [&](DataChunk &page) { Enqueue(page); });
 		                                     });
 	} catch (...) {

@@ -22,6 +22,7 @@ private:
 	void Produce();
 	void Enqueue(DataChunk &page);
 
+	ClientContext &context;
 	const shared_ptr<LookupTable> table;
 	const LookupOptions options;
 	const NegotiatedScan scan;

@@ -77,6 +77,10 @@ public:
 	//! Adds a row to `Page()`, whose flat vectors the caller then fills at the returned position.
 	//! May throw to end the request; the reader is then destroyed.
 	idx_t AddRow();
+	//! Takes the last row back. The next one then starts with its values, NULLs included.
+	void DropRow() {
+		page.SetCardinality(page.size() - 1);
+	}
 	DataChunk &Page() {
 		return page;
 	}
@@ -88,6 +92,8 @@ private:
 };
 
 struct LookupRequest {
+	//! For its settings, such as the time zone. The query's other threads use it too.
+	ClientContext &context;
 	const LookupScan &scan;
 	//! Flat vectors, one per selected predicate, of any length up to `max_parameter_rows`. The rows are distinct.
 	//! A column is NULL in every row or in none, and only where its predicate has `null_matches`.
@@ -149,8 +155,12 @@ public:
 
 	//! For plans and messages, so without credentials.
 	string name;
+	//! Whatever tells it from another table of its store with the same name. It keeps caches apart, and is never shown.
+	string identity;
 	vector<LookupColumn> columns;
 	shared_ptr<LookupStore> store;
+	//! For a table that is a function's call.
+	LookupOptions default_options;
 	bool supports_lookup = true;
 	//! Whether `Plan` accepts an offer without predicates.
 	bool supports_scan = false;

@@ -26,9 +26,9 @@ static unique_ptr<FunctionData> BindLookupFunction(ClientContext &context, Table
                                                    vector<LogicalType> &types, vector<string> &names) {
 	auto &info = input.info->Cast<LookupFunctionInfo>();
 	auto options = OptionsOfCall(input, info.option_names);
-	LookupOptions lookup_options;
-	lookup_options.Override(options);
 	auto table = info.bind(context, options);
+	auto lookup_options = table->default_options;
+	lookup_options.Override(options);
 	for (auto &column : table->columns) {
 		names.push_back(column.name);
 		types.push_back(column.type);

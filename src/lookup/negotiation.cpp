@@ -9,6 +9,9 @@ NegotiatedScan::NegotiatedScan(const LookupTable &table, const LookupOffer &offe
 		throw NamedError("EXTERNAL_LOOKUP_JOIN_UNSUPPORTED.SCAN_BUILDER", {table.name});
 	}
 	CheckSelection(table, offer);
+	if (selected.empty() && !offer.predicates.empty()) {
+		return;
+	}
 	if (scan->max_parameter_rows <= 0) {
 		throw NamedError("DATA_SOURCE_INVALID_EXTERNAL_LOOKUP.NON_POSITIVE_MAX_PARAMETER_ROWS",
 		                 {table.name, to_string(scan->max_parameter_rows)});
@@ -31,9 +34,6 @@ void NegotiatedScan::CheckSelection(const LookupTable &table, const LookupOffer 
 			                 {table.name, table.columns[predicate->column].name});
 		}
 		selected.push_back(position);
-	}
-	if (selected.empty() && !offer.predicates.empty()) {
-		throw NamedError("EXTERNAL_LOOKUP_JOIN_UNSUPPORTED.NO_LOOKUP_PREDICATE", {table.name, table.key_advice});
 	}
 }
 
@@ -73,8 +73,8 @@ void NegotiatedScan::MatchReadSchema(const LookupTable &table, const LookupOffer
 	}
 }
 
-void NegotiatedScan::Fetch(LookupReader &reader, DataChunk &keys, Deadline &deadline, Metrics &metrics,
-                           const std::function<void(DataChunk &)> &consume) const {
+void NegotiatedScan::Fetch(ClientContext &context, LookupReader &reader, DataChunk &keys, Deadline &deadline,
+                           Metrics &metrics, const std::function<void(DataChunk &)> &consume) const {
 	DataChunk offered;
 	offered.InitializeEmpty(offered_types);
 	RowPages rows(Allocator::DefaultAllocator(), read_types, [&](DataChunk &page) {
@@ -83,7 +83,7 @@ void NegotiatedScan::Fetch(LookupReader &reader, DataChunk &keys, Deadline &dead
 		deadline.Renew();
 		deadline.Check();
 	});
-	reader.Fetch({*scan, keys, deadline, metrics}, rows);
+	reader.Fetch({context, *scan, keys, deadline, metrics}, rows);
 	rows.Flush();
 }
 

@@ -8,11 +8,12 @@ namespace keyjoin {
 class NegotiatedScan {
 public:
 	//! Throws DATA_SOURCE_INVALID_EXTERNAL_LOOKUP if the connector breaks the contract, and
-	//! EXTERNAL_LOOKUP_JOIN_UNSUPPORTED if it has no scan or selects none of the predicates.
+	//! EXTERNAL_LOOKUP_JOIN_UNSUPPORTED if it has no scan. If it selects none of the offered predicates, it cannot be
+	//! run.
 	NegotiatedScan(const LookupTable &table, const LookupOffer &offer);
 
 	//! Runs one request. `consume` gets each page, with the offer's columns in the offer's order.
-	void Fetch(LookupReader &reader, DataChunk &keys, Deadline &deadline, Metrics &metrics,
+	void Fetch(ClientContext &context, LookupReader &reader, DataChunk &keys, Deadline &deadline, Metrics &metrics,
 	           const std::function<void(DataChunk &)> &consume) const;
 
 	//! Positions in the offer's predicates, in the order of a request's columns.

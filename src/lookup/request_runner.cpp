@@ -58,7 +58,8 @@ void RequestRunner::Run(KeyRequest request) {
 			                                          metrics.Add("lookup.requests", 1);
 			                                          metrics.Add("lookup.keys", parameters.size());
 			                                          (is_full_scan ? plan.full_scan : plan.keyed_scan)
-			                                              ->Fetch(reader, parameters, deadline, metrics, consume);
+			                                              ->Fetch(context, reader, parameters, deadline, metrics,
+			                                                      consume);
 		                                          });
 	} catch (const EveryKeyFound &) {
 		metrics.Add("lookup.replies_cut_short", 1);

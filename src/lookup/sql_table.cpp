@@ -58,7 +58,7 @@ vector<idx_t> SqlTable::ComparedKeys(const SqlScan &scan, const LookupRequest &r
 	for (idx_t key = 0; key < scan.key_columns.size(); key++) {
 		auto &column = sql_columns[scan.key_columns[key]];
 		if (request.AsksForNull(key)) {
-			conditions.Add(column.compare_sql + " IS NULL");
+			conditions.Add(column.IsNullSql());
 		} else if (column.comparability != Comparability::NONE) {
 			compared.push_back(key);
 		}
@@ -75,7 +75,9 @@ void SqlTable::AddFilters(const SqlScan &scan, SqlConditions &conditions,
 			is_complete &= sql.has_value();
 			return sql.value_or("");
 		});
-		if (is_complete) {
+		if (filter.comparison == ExpressionType::OPERATOR_IS_NULL) {
+			conditions.Add(sql_columns[filter.column].IsNullSql());
+		} else if (is_complete) {
 			conditions.Add(FilterSql(sql_columns[filter.column].compare_sql, filter.comparison, values));
 		}
 	}

@@ -23,6 +23,12 @@ struct SqlColumn {
 	Comparability comparability = Comparability::NONE;
 	//! An index can serve `compare_sql = ?`. Also true where nobody can tell, as in a view.
 	bool is_indexed = false;
+	//! The condition that the column reads as NULL, where that is not just IS NULL.
+	string is_null_sql;
+
+	string IsNullSql() const {
+		return is_null_sql.empty() ? compare_sql + " IS NULL" : is_null_sql;
+	}
 };
 
 struct SqlScan : LookupScan {

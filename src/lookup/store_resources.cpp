@@ -54,18 +54,20 @@ void StoreResources::WithReader(const Call &call, const std::function<void(Looku
 			if (is_transient) {
 				// Whatever broke this connection has probably broken the idle ones.
 				DropIdleReaders();
+				Pause(error.retry_after);
 			}
 			if (!is_transient || attempt > call.options.retries || !call.prepare_retry()) {
 				ThrowLookupFailed(error, call.subject, attempt);
 			}
 			call.metrics.Add("lookup.retries", 1);
-			call.cancellation.Sleep(std::max(backoff.Next(), error.retry_after));
+			call.cancellation.Sleep(backoff.Next());
 		}
 	}
 }
 
 void StoreResources::Attempt(const Call &call, const std::function<void(LookupReader &, Deadline &)> &use) {
 	const Slot slot(*this, call);
+	WaitOutPause(call);
 	WaitForRateLimit(call);
 	Deadline deadline(call.cancellation, call.options.timeout);
 	auto reader = TakeIdleReader();
@@ -78,6 +80,19 @@ void StoreResources::Attempt(const Call &call, const std::function<void(LookupRe
 	const lock_guard<mutex> guard(lock);
 	if (idle_readers.size() < call.options.max_requests_in_flight) {
 		idle_readers.push_back(std::move(reader));
+	}
+}
+
+//! A store that asks one request to stay away means them all.
+void StoreResources::Pause(Duration duration) {
+	const lock_guard<mutex> guard(lock);
+	paused_until = std::max(paused_until, Clock::now() + duration);
+}
+
+void StoreResources::WaitOutPause(const Call &call) {
+	for (unique_lock<mutex> guard(lock); Clock::now() < paused_until;) {
+		call.cancellation.Check();
+		slot_freed.wait_for(guard, Cancellation::POLL_INTERVAL);
 	}
 }
 

@@ -37,6 +37,8 @@ private:
 	class Slot;
 
 	void Attempt(const Call &call, const std::function<void(LookupReader &, Deadline &)> &use);
+	void Pause(Duration duration);
+	void WaitOutPause(const Call &call);
 	void WaitForRateLimit(const Call &call);
 	unique_ptr<LookupReader> TakeIdleReader();
 	void DropIdleReaders();
@@ -47,6 +49,7 @@ private:
 	idx_t slots_taken = 0;
 	vector<unique_ptr<LookupReader>> idle_readers;
 	Clock::time_point next_request_at;
+	Clock::time_point paused_until;
 	//! Most recently used last.
 	vector<pair<string, shared_ptr<LookupCache>>> caches;
 };

@@ -7,7 +7,7 @@
 
 namespace keyjoin {
 
-BatchRunner::BatchRunner(unique_ptr<PipelineQuery> query_p)
+BatchRunner::BatchRunner(unique_ptr<PipelineQuery> query_p, const Cancellation &cancellation)
     : query(std::move(query_p)), batch_context(query->batch_context) {
 	auto &settings = query->settings;
 	if (!settings.checkpoint.empty()) {
@@ -26,7 +26,7 @@ BatchRunner::BatchRunner(unique_ptr<PipelineQuery> query_p)
 		dead_letters->Verify(History());
 	}
 	if (!resumes) {
-		Create();
+		Create(cancellation);
 	}
 }
 
@@ -55,14 +55,14 @@ void BatchRunner::Resume() {
 	}
 }
 
-void BatchRunner::Create() {
+void BatchRunner::Create(const Cancellation &cancellation) {
 	CheckpointMetadata metadata {.pipeline_id = UUID::ToString(UUID::GenerateRandomUUID()),
 	                             .pipeline_name = query->name,
 	                             .sources = EndpointsOf(query->sources),
 	                             .sink = query->sink->endpoint};
 	for (auto &source : query->sources) {
 		inputs.push_back({source, source->OpenCursor(*query->connection.context)});
-		metadata.starting_offsets.push_back(inputs.back().cursor->StartingOffsets());
+		metadata.starting_offsets.push_back(inputs.back().cursor->StartingOffsets(cancellation));
 	}
 	MarkDone({.pipeline_id = metadata.pipeline_id, .offsets = metadata.starting_offsets});
 	if (checkpoint) {
@@ -99,32 +99,35 @@ void BatchRunner::Recover(const Cancellation &cancellation) {
 	Publish();
 }
 
-void BatchRunner::EndAtCurrentInput() {
+void BatchRunner::EndAtCurrentInput(const Cancellation &cancellation) {
 	for (auto &input : inputs) {
-		input.cursor->EndAtCurrentInput();
+		input.cursor->EndAtCurrentInput(cancellation);
 	}
 }
 
-bool BatchRunner::TakeInput(Duration max_wait) {
-	BatchInput taken;
+bool BatchRunner::TakeInput(Duration max_wait, const Cancellation &cancellation) {
 	bool has_any = false;
 	for (auto &input : inputs) {
-		has_any |= (taken[input.source->endpoint] = input.cursor->Next(has_any ? Duration {} : max_wait)) != nullptr;
+		auto &batch = taken[input.source->endpoint];
+		batch = batch ? batch : input.cursor->Next(has_any ? Duration {} : max_wait, cancellation);
+		has_any |= batch != nullptr;
 	}
 	if (has_any) {
-		queue->Push(std::move(taken));
+		queue->Push(std::exchange(taken, {}));
 	}
 	return has_any;
 }
 
-bool BatchRunner::GatherInput(Duration max_wait) {
+bool BatchRunner::GatherInput(Duration max_wait, const Cancellation &cancellation) {
 	// Every source gets a look before any is waited for.
-	return HoldsInput() || TakeInput({}) || TakeInput(max_wait / static_cast<int64_t>(inputs.size()));
+	return HoldsInput() || TakeInput({}, cancellation) ||
+	       TakeInput(max_wait / static_cast<int64_t>(inputs.size()), cancellation);
 }
 
 bool BatchRunner::HasEnded() const {
-	return batch_context.IsLimitReached() ||
-	       (!HoldsInput() && std::ranges::all_of(inputs, [](auto &input) { return input.cursor->HasEnded(); }));
+	return batch_context.IsLimitReached() || (!HoldsInput() && std::ranges::none_of(taken, [](auto &entry) {
+		       return entry.second != nullptr;
+	       }) && std::ranges::all_of(inputs, [](auto &input) { return input.cursor->HasEnded(); }));
 }
 
 bool BatchRunner::IsReplayable() const {
@@ -141,11 +144,11 @@ idx_t BatchRunner::Backlog() const {
 
 void BatchRunner::RunBatch(const Cancellation &cancellation) {
 	if (queue->HasRoom() && Backlog() > 0) {
-		TakeInput({});
+		TakeInput({}, cancellation);
 	}
 	const auto staged = queue->StageFirst(last_commit.batch + 1, cancellation);
 	const auto record = RecordOf(staged);
-	if (query->sink->CommitsItself()) {
+	if (staged.output.commit) {
 		auto log = checkpoint->Log();
 		log.WritePending(record);
 		staged.output.commit(cancellation);

@@ -13,13 +13,13 @@ namespace keyjoin {
 class BatchRunner {
 public:
 	//! Refuses a checkpoint or an output that does not fit, before it writes anything. Then takes the checkpoint.
-	explicit BatchRunner(unique_ptr<PipelineQuery> query);
+	BatchRunner(unique_ptr<PipelineQuery> query, const Cancellation &cancellation);
 
 	//! Settles the batch that the last run or attempt left in mid-commit, and opens the sink.
 	void Recover(const Cancellation &cancellation);
-	void EndAtCurrentInput();
+	void EndAtCurrentInput(const Cancellation &cancellation);
 	//! True once there is input for a batch. It is kept until a batch with it commits.
-	bool GatherInput(Duration max_wait);
+	bool GatherInput(Duration max_wait, const Cancellation &cancellation);
 	//! Runs the query over that input, and commits its rows.
 	void RunBatch(const Cancellation &cancellation);
 	//! Ends a batch that runs ahead.
@@ -53,9 +53,9 @@ private:
 	};
 
 	void Resume();
-	void Create();
+	void Create(const Cancellation &cancellation);
 	SinkHistory History() const;
-	bool TakeInput(Duration max_wait);
+	bool TakeInput(Duration max_wait, const Cancellation &cancellation);
 	CommitRecord RecordOf(const StagedBatch &staged) const;
 	void MarkDone(const CommitRecord &record);
 	void Publish();
@@ -67,6 +67,8 @@ private:
 	vector<Input> inputs;
 	unique_ptr<Checkpoint> checkpoint;
 	unique_ptr<OutputFolder> dead_letters;
+	//! What some sources gave for the next batch before another one threw.
+	BatchInput taken;
 	unique_ptr<BatchQueue> queue;
 	CommitRecord last_commit;
 	Clock::time_point last_commit_at;

@@ -82,8 +82,12 @@ void Checkpoint::Create(CheckpointMetadata created) {
 bool Checkpoint::IsSameEndpoint(const Endpoint &stored, const Endpoint &current) const {
 	const bool are_paths =
 	    stored.kind == current.kind && stored.location.starts_with('/') && current.location.starts_with('/');
-	return stored == current || (are_paths && Path(stored.location).lexically_relative(metadata.value().folder) ==
-	                                              Path(current.location).lexically_relative(folder));
+	const auto name_of = [](const Endpoint &endpoint) {
+		return endpoint.location.substr(endpoint.location.find('/') + 1);
+	};
+	return (stored.kind == current.kind && name_of(stored) == name_of(current)) ||
+	       (are_paths && Path(stored.location).lexically_relative(metadata.value().folder) ==
+	                         Path(current.location).lexically_relative(folder));
 }
 
 vector<idx_t> Checkpoint::MatchEndpoints(const vector<Endpoint> &sources, const Endpoint &sink) const {
@@ -94,7 +98,14 @@ vector<idx_t> Checkpoint::MatchEndpoints(const vector<Endpoint> &sources, const 
 	}
 	vector<idx_t> positions;
 	for (auto &source : stored.sources) {
-		auto found = std::ranges::find_if(sources, [&](auto &current) { return IsSameEndpoint(source, current); });
+		auto found = std::ranges::find(sources, source);
+		if (found == sources.end()) {
+			// Not one that another source of the checkpoint has kept, or has taken.
+			found = std::ranges::find_if(sources, [&](auto &current) {
+				return IsSameEndpoint(source, current) && std::ranges::count(stored.sources, current) == 0 &&
+				       std::ranges::count(positions, static_cast<idx_t>(&current - sources.data())) == 0;
+			});
+		}
 		positions.push_back(static_cast<idx_t>(found - sources.begin()));
 	}
 	if (positions.size() != sources.size() || std::ranges::count(positions, sources.size()) > 0) {

@@ -116,13 +116,13 @@ private:
 			return;
 		}
 		if (settings.stops_when_caught_up && !knows_end) {
-			runner->EndAtCurrentInput();
+			runner->EndAtCurrentInput(handle->stop);
 			knows_end = true;
 		}
 		if (!runner->HoldsInput()) {
 			handle->stop.Sleep(std::chrono::ceil<Duration>(next_batch_at - Clock::now()));
 		}
-		if (!runner->GatherInput(INPUT_WAIT)) {
+		if (!runner->GatherInput(INPUT_WAIT, handle->stop)) {
 			NoteIdle();
 			return;
 		}
@@ -198,7 +198,7 @@ struct OwnedPipelines : ClientContextState {
 shared_ptr<PipelineHandle> StartPipeline(ClientContext &creator, unique_ptr<PipelineQuery> query) {
 	auto &registry = PipelineRegistry::Of(creator);
 	registry.CheckNameIsFree(query->name);
-	auto runner = make_uniq<BatchRunner>(std::move(query));
+	auto runner = make_uniq<BatchRunner>(std::move(query), Cancellation(creator));
 	bool has_recovered = true;
 	try {
 		runner->Recover(Cancellation(creator));

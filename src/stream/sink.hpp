@@ -26,7 +26,7 @@ struct StagedOutput {
 	idx_t row_count = 0;
 	//! What `Publish` needs. It is stored in the commit record.
 	Json details;
-	//! For a sink that `CommitsItself`. Once it returns, the batch counts as done.
+	//! Of a sink that `CommitsItself`, unless there are no rows. Once it returns, the batch counts as done.
 	std::function<void(const Cancellation &)> commit;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/cancellation.hpp"
 #include "common/json.hpp"
 #include "common/local_files.hpp"
 #include "common/table_functions.hpp"
@@ -15,7 +16,8 @@ namespace keyjoin {
 //! What a checkpoint is tied to. It is stored, and holds no credentials.
 struct Endpoint {
 	string kind;
-	//! A local path is absolute.
+	//! An absolute path, or `servers/name`. The servers may change between runs, and their connector checks that
+	//! they are still the same cluster.
 	string location;
 
 	string ToString() const {
@@ -42,14 +44,14 @@ public:
 	//! Offsets that stand for all that were marked done.
 	virtual Json Snapshot() const = 0;
 	//! Offsets that must be stored before the first batch, because a later run would choose others. Usually null.
-	virtual Json StartingOffsets() {
+	virtual Json StartingOffsets(const Cancellation &) {
 		return nullptr;
 	}
 
 	//! Makes the stream end after the input that exists now.
-	virtual void EndAtCurrentInput() = 0;
-	//! Null if there is no new input within `max_wait`, or if the stream has ended.
-	virtual shared_ptr<StreamBatch> Next(Duration max_wait) = 0;
+	virtual void EndAtCurrentInput(const Cancellation &cancellation) = 0;
+	//! Null if there is no new input within `max_wait`, or if the stream has ended. An exception loses no input.
+	virtual shared_ptr<StreamBatch> Next(Duration max_wait, const Cancellation &cancellation) = 0;
 	virtual bool HasEnded() const = 0;
 	//! How much known input `Next` has not handed out, in the source's `backlog_unit`.
 	virtual idx_t Backlog() const = 0;

@@ -45,7 +45,7 @@ public:
 		};
 		if (!pipeline) {
 			cursor = source.OpenCursor(context);
-			cursor->EndAtCurrentInput();
+			cursor->EndAtCurrentInput(Cancellation(context));
 		} else if (!pipeline->inputs.contains(source.endpoint)) {
 			throw NamedError("INVALID_PIPELINE.SOURCE_CHANGED", {pipeline->pipeline_name, source.endpoint.ToString()});
 		} else {
@@ -61,8 +61,9 @@ public:
 	NumberedSplit NextSplit() {
 		const lock_guard<mutex> guard(lock);
 		while (splits.empty() && cursor && !cursor->HasEnded()) {
-			Cancellation(context).Check();
-			Enqueue(cursor->Next(Cancellation::POLL_INTERVAL));
+			const Cancellation cancellation(context);
+			cancellation.Check();
+			Enqueue(cursor->Next(Cancellation::POLL_INTERVAL, cancellation));
 		}
 		if (splits.empty()) {
 			return {};

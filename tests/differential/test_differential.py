@@ -9,6 +9,7 @@ import pytest
 from tests.differential.queries import Queries
 from tests.differential.world import INTEGERS, STORABLE_TEXT, World
 from tests.support.engine import Engine
+from tests.support.keyed_stores import HttpStore
 
 CASES_PER_WORLD = 50
 CASES_PER_LARGE_WORLD = 15
@@ -74,7 +75,7 @@ def test_lookup_joins_equal_ordinary_joins(store, seed, cases, report):
     counts = collections.Counter()
     while counts["compared"] < cases:
         rng = random.Random(f"{seed} {type(store).__name__} {counts['worlds']}")
-        is_large = counts["worlds"] % 40 == 1
+        is_large = counts["worlds"] % 40 == 1 and not isinstance(store, HttpStore)  # which takes one key a request
         counts["worlds"] += 1
         with Engine() as engine:
             engine.rows(f"SET TimeZone = '{rng.choice(['UTC', 'America/New_York'])}'")

@@ -109,9 +109,9 @@ class World:
         kept, seen = {}, set()
         for rowid, *row in self.engine.rows(f"SELECT rowid, * FROM {table}"):
             key = tuple(row[: len(keys)])
-            is_repeated = (is_unique or self.store.has_unique_keys) and repr(key) in seen
+            is_repeated = (is_unique or self.store.has_unique_keys) and self.store.address_of(key) in seen
             if all(map(self.store.can_hold, row)) and (self.store.is_sql or None not in key) and not is_repeated:
                 kept[rowid] = row
-                seen.add(repr(key))
+                seen.add(self.store.address_of(key))
         self.engine.rows(f"DELETE FROM {table} WHERE rowid NOT IN (SELECT unnest('{list(kept)}'::BIGINT[]))")
         self.store.load(table, columns, keys, list(kept.values()))

@@ -9,9 +9,9 @@ from testbed.server import HOST
 
 
 class Proxy:
-    def __init__(self, target_port):
+    def __init__(self, target_port, port=0):
         self.target_port = target_port
-        self.listener = socket.create_server((HOST, 0))
+        self.listener = socket.create_server((HOST, port))
         self.port = self.listener.getsockname()[1]
         self.is_down = False
         """Connections are dropped as they come, and when they next carry data."""

@@ -7,6 +7,7 @@ store.relation(engine, table, **options)        what to write after JOIN
 
 import datetime
 import itertools
+import math
 import sqlite3
 
 from tests.support.engine import literal
@@ -29,6 +30,10 @@ class Store:
 
     def can_hold(self, value):
         return True
+
+    def address_of(self, key):
+        """With unique keys, two rows cannot share it."""
+        return repr(key)
 
     def create_customers(self, count):
         """Ids from 0. Customer 7 is named 'c7'."""
@@ -127,3 +132,48 @@ class SqliteStore(SqlStore):
             table, [[str(value) if isinstance(value, datetime.date) else value for value in row] for row in rows]
         )
         self.connection.execute("COMMIT")
+
+
+class MysqlStore(SqlStore):
+    takes_large_requests = True
+
+    def __init__(self, server):
+        self.types = {
+            name: name
+            for name in ["SMALLINT", "INTEGER", "BIGINT", "DECIMAL(9,2)", "DECIMAL(30,6)", "FLOAT", "DOUBLE", "DATE"]
+        }
+        self.types |= {"VARCHAR": "varchar(40) COLLATE utf8mb4_unicode_ci", "BLOB": "varbinary(40)"}
+        self.types |= {"TIMESTAMP": "datetime(6)", "TIMESTAMPTZ": "timestamp(6) NULL"}
+        self.server = server
+        self.port = server.port
+        self.database = f"test_{next(_numbers)}"
+        self.connection = server.connect()
+        self.execute(f"CREATE DATABASE {self.database}; USE {self.database}")
+
+    def __exit__(self, *_):
+        self.execute(f"DROP DATABASE {self.database}")
+        super().__exit__()
+
+    @property
+    def location(self):
+        return self.server.url(self.database, self.port)
+
+    def can_hold(self, value):
+        if isinstance(value, datetime.datetime) and value.tzinfo:
+            return value.timestamp() > 0
+        return not isinstance(value, float) or (math.isfinite(value) and str(value) != "-0.0")
+
+    def execute(self, sql):
+        with self.connection.cursor() as cursor:
+            cursor.execute(sql)
+
+    def query(self, sql):
+        with self.connection.cursor() as cursor:
+            cursor.execute(sql)
+            return list(cursor.fetchall())
+
+    def insert(self, table, rows):
+        def in_utc(value):
+            return value.astimezone(datetime.UTC) if getattr(value, "tzinfo", None) else value
+
+        super().insert(table, [list(map(in_utc, row)) for row in rows])

@@ -1,7 +1,7 @@
 #include "common/error.hpp"
 #include "common/text.hpp"
-#include "connectors/files/file_format.hpp"
 #include "connectors/files/file_source.hpp"
+#include "formats/file_format.hpp"
 #include "stream/output_folder.hpp"
 
 #include <cstdio>

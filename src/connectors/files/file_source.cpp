@@ -39,14 +39,14 @@ public:
 		return {{"files", std::move(files)}};
 	}
 
-	void EndAtCurrentInput() override {
+	void EndAtCurrentInput(const Cancellation &) override {
 		if (!has_end) {
 			FindNewFiles();
 			has_end = true;
 		}
 	}
 
-	shared_ptr<StreamBatch> Next(Duration max_wait) override {
+	shared_ptr<StreamBatch> Next(Duration max_wait, const Cancellation &) override {
 		if (backlog.empty() && !has_end) {
 			std::this_thread::sleep_until(std::min(next_listing_at, Clock::now() + max_wait));
 			if (Clock::now() >= next_listing_at) {

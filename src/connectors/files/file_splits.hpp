@@ -1,6 +1,6 @@
 #pragma once
 
-#include "connectors/files/file_format.hpp"
+#include "formats/file_format.hpp"
 #include "stream/source.hpp"
 
 namespace keyjoin {

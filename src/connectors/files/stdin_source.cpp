@@ -26,10 +26,10 @@ public:
 		return {{"lines", lines_taken}};
 	}
 	//! A pipe's current input is all that it will ever carry.
-	void EndAtCurrentInput() override {
+	void EndAtCurrentInput(const Cancellation &) override {
 	}
 
-	shared_ptr<StreamBatch> Next(Duration max_wait) override {
+	shared_ptr<StreamBatch> Next(Duration max_wait, const Cancellation &) override {
 		const auto records = StandardInput::Get().Take(is_csv, max_wait);
 		if (records.empty()) {
 			return nullptr;

@@ -23,6 +23,7 @@ string JoinFingerprint(ClientContext &context, const JoinPlan &plan, const Looku
 		stream.WriteData(const_data_ptr_cast(text.c_str()), text.size() + 1);
 	};
 	add_text(plan.table->name);
+	add_text(plan.table->identity);
 	add_text(plan.NeedsOnlyExistence() ? "first row" : "all rows");
 	for (const auto *setting : {"TimeZone", "Calendar"}) {
 		Value value;

@@ -106,7 +106,7 @@ private:
 		const bool has_real_key = !offer.predicates.empty() && !offer.predicates[0].is_constant;
 		if (!has_real_key && !without_inverse.empty() && table.supports_scan) {
 			UseFullScan(without_inverse);
-		} else if (!offered.empty()) {
+		} else if (TryKeyedScan()) {
 			UseKeys(offered);
 		} else if (join.checks_for_nulls) {
 			UseFullScan({});
@@ -123,8 +123,13 @@ private:
 		throw NamedError("EXTERNAL_LOOKUP_JOIN_UNSUPPORTED.NO_LOOKUP_PREDICATE", {table.name, table.key_advice});
 	}
 
+	bool TryKeyedScan() {
+		auto scan = offer.predicates.empty() ? nullptr : make_uniq<NegotiatedScan>(table, offer);
+		plan.keyed_scan = scan && !scan->Selected().empty() ? std::move(scan) : nullptr;
+		return plan.keyed_scan != nullptr;
+	}
+
 	void UseKeys(const vector<KeyCandidate> &offered) {
-		plan.keyed_scan = make_uniq<NegotiatedScan>(table, offer);
 		vector<KeyCandidate> selected;
 		Expressions can_match;
 		Expressions needs_scan;

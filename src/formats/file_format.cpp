@@ -1,4 +1,4 @@
-#include "connectors/files/file_format.hpp"
+#include "formats/file_format.hpp"
 
 #include "common/local_files.hpp"
 #include "formats/decompression.hpp"

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "stream/source.hpp"
+
+#include <librdkafka/rdkafka.h>
+
+namespace keyjoin {
+
+//! Copies of consecutive messages, which one thread turns into rows.
+class KafkaMessages {
+public:
+	struct Span {
+		//! -1 for a null.
+		int64_t size;
+		idx_t start;
+	};
+	struct Message {
+		uint32_t topic;
+		int32_t partition;
+		int64_t offset;
+		//! Negative for none.
+		int64_t timestamp_ms;
+		Span key;
+		Span value;
+		uint32_t first_header;
+		uint32_t header_count;
+	};
+
+	KafkaMessages();
+	bool IsFull() const;
+	void Add(const rd_kafka_message_t &message, uint32_t topic);
+
+	//! JSON_PADDING_BYTES of readable memory follow it.
+	optional<string_view> BytesOf(Span span) const {
+		return span.size < 0 ? std::nullopt
+		                     : optional(string_view(bytes.data() + span.start, static_cast<idx_t>(span.size)));
+	}
+
+	unsafe_vector<Message> messages;
+	unsafe_vector<pair<Span, Span>> headers;
+
+private:
+	Span Copy(const void *source, idx_t size);
+
+	string bytes;
+};
+
+struct KafkaBatch : StreamBatch {
+	void Add(const rd_kafka_message_t &message, uint32_t topic);
+
+	vector<unique_ptr<KafkaMessages>> parts;
+	idx_t message_count = 0;
+	idx_t byte_count = 0;
+};
+
+} // namespace keyjoin

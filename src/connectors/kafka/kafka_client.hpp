@@ -1,0 +1,62 @@
+#pragma once
+
+#include "common/cancellation.hpp"
+#include "connectors/kafka/kafka_settings.hpp"
+
+#include <librdkafka/rdkafka.h>
+
+namespace keyjoin {
+
+using TopicPartition = pair<string, int32_t>;
+using KafkaOffsets = std::map<TopicPartition, int64_t>;
+
+using PartitionList =
+    std::unique_ptr<rd_kafka_topic_partition_list_t, decltype(&rd_kafka_topic_partition_list_destroy)>;
+PartitionList ToPartitionList(const KafkaOffsets &offsets);
+
+//! A librdkafka producer or consumer. Its calls repeat until `timeout`, can be cancelled, and throw KAFKA errors.
+//! One thread uses it at a time.
+class KafkaClient {
+public:
+	//! The user's settings override `defaults`, and `fixed` overrides both.
+	KafkaClient(rd_kafka_type_t type, const KafkaSettings &settings, const KafkaConfig &defaults,
+	            const KafkaConfig &fixed);
+	KafkaClient(const KafkaClient &) = delete;
+	~KafkaClient();
+
+	rd_kafka_t *Handle() const {
+		return handle;
+	}
+
+	//! Of the topics' partitions, each with the offset 0.
+	KafkaOffsets Partitions(const vector<string> &topics, const Cancellation &cancellation);
+	//! One attempt. Nothing if it fails.
+	optional<KafkaOffsets> TryPartitions(const vector<string> &topics, Duration wait);
+	string ClusterId() const;
+	//! For each partition, the first offset at or after a time in milliseconds, or RD_KAFKA_OFFSET_BEGINNING or _END.
+	KafkaOffsets OffsetsAt(const KafkaOffsets &times, const Cancellation &cancellation);
+	//! Those of the group. Negative where it has none.
+	KafkaOffsets Committed(const KafkaOffsets &partitions, const Cancellation &cancellation);
+
+	//! For calls that take a timeout in milliseconds, and continue where they were if they are repeated.
+	void Repeat(const Cancellation &cancellation, const std::function<rd_kafka_resp_err_t(int)> &call);
+	//! Likewise, for those whose error says whether to repeat them.
+	void RepeatChecked(const Cancellation &cancellation, const std::function<rd_kafka_error_t *(int)> &call);
+	//! Runs the callbacks that librdkafka has queued.
+	void Serve(Duration wait = {});
+	//! KAFKA.REJECTED if trying again cannot help, and otherwise KAFKA.UNAVAILABLE.
+	[[noreturn]] void Fail(rd_kafka_resp_err_t code, const string &details = "") const;
+
+private:
+	rd_kafka_resp_err_t ListPartitions(const string &topic, int wait_ms, KafkaOffsets &partitions);
+	KafkaOffsets Query(const KafkaOffsets &input, const Cancellation &cancellation, decltype(&rd_kafka_committed) call);
+
+	const KafkaSettings &settings;
+	rd_kafka_t *handle = nullptr;
+	//! What librdkafka last reported in the background. It says more than a call's own timeout does.
+	string last_trouble;
+	bool handshake_failed = false;
+	rd_kafka_resp_err_t delivery_failure = RD_KAFKA_RESP_ERR_NO_ERROR;
+};
+
+} // namespace keyjoin

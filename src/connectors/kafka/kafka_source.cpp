@@ -1,0 +1,130 @@
+#include "connectors/kafka/kafka_source.hpp"
+
+#include "common/error.hpp"
+#include "common/local_files.hpp"
+#include "common/text.hpp"
+#include "formats/file_format.hpp"
+#include "formats/text_values.hpp"
+#include "stream/batch_context.hpp"
+
+namespace keyjoin {
+
+LogicalType KafkaHeadersType() {
+	return LogicalType::LIST(LogicalType::STRUCT({{"key", LogicalType::VARCHAR}, {"value", LogicalType::BLOB}}));
+}
+
+static vector<string> TakeTopics(Options &options) {
+	std::set<string> topics;
+	for (auto &topic : options.TakeTexts("topic")) {
+		CheckTopicName(options, topic);
+		topics.insert(topic);
+	}
+	if (topics.empty()) {
+		options.RejectMissing("topic");
+	}
+	return {topics.begin(), topics.end()};
+}
+
+static string TakeBrokers(Options &options) {
+	const auto brokers = options.TakeTexts("brokers");
+	if (brokers.empty()) {
+		options.RejectMissing("brokers");
+	}
+	return StringUtil::Join(brokers, ",");
+}
+
+KafkaSource::KafkaSource(ClientContext &context, Options &options)
+    : settings(context, TakeBrokers(options), options), topics(TakeTopics(options)), start(context, options, topics),
+      group(options.TakeText("group_id").value_or("")),
+      max_rows(options.TakeCount("max_rows_per_batch", 1).value_or(200000)) {
+	endpoint = {"kafka", settings.brokers + "/" + StringUtil::Join(topics, ",")};
+	backlog_unit = "messages";
+	hidden_columns = {{"_key", LogicalType::BLOB},
+	                  {"_topic", LogicalType::VARCHAR},
+	                  {"_partition", LogicalType::INTEGER},
+	                  {"_offset", LogicalType::BIGINT},
+	                  {"_timestamp", LogicalType::TIMESTAMP_TZ},
+	                  {"_headers", KafkaHeadersType()}};
+	if (start.NeedsGroup() && group.empty()) {
+		options.RejectMissing("group_id");
+	}
+	columns = TakeColumns(context, options);
+	TakeBadRecordOption(options);
+	TakeFormat(context, options);
+}
+
+void KafkaSource::TakeFormat(ClientContext &context, Options &options) {
+	const auto registry_url = options.TakeText("schema_registry");
+	const auto name = options.TakeChoice("format", {"json", "raw", "avro"}).value_or(registry_url ? "avro" : "json");
+	if (name == "json" && columns.empty()) {
+		InferColumnsFromMessages(context);
+	} else if (name == "raw") {
+		format = KafkaFormat::RAW;
+		columns = columns.empty() ? Columns {{"value", LogicalType::BLOB}} : columns;
+		if (columns.size() > 1) {
+			options.RejectValue("columns", FormatColumns(columns), "one column, for the whole of a raw message");
+		}
+	} else if (name == "avro") {
+		format = KafkaFormat::AVRO;
+		if (!registry_url) {
+			options.RejectMissing("schema_registry");
+		}
+		registry = make_uniq<SchemaRegistry>(context, *registry_url, options, settings.secret, settings.timeout);
+	}
+	if (columns.empty()) {
+		try {
+			auto &latest = registry->LatestOfTopic(topics[0], Cancellation(context));
+			columns = latest.kind == AvroType::RECORD ? StructType::GetChildTypes(latest.type)
+			                                          : throw BadRecord("it is no record");
+		} catch (const BadRecord &error) {
+			throw NamedError("BAD_INPUT.NOTHING_TO_INFER_FROM",
+			                 {"the schema of " + topics[0] + " (" + error.what() + ")"});
+		}
+	}
+}
+
+void KafkaSource::InferColumnsFromMessages(ClientContext &context) {
+	const Cancellation cancellation(context);
+	const auto cursor = OpenKafkaCursor(context, *this, false);
+	cursor->EndAtCurrentInput(cancellation);
+	string lines;
+	while (lines.empty() && !cursor->HasEnded()) {
+		const auto batch = cursor->Next(Cancellation::POLL_INTERVAL, cancellation);
+		if (!batch || static_cast<KafkaBatch &>(*batch).parts.empty()) {
+			continue;
+		}
+		auto &sample = *static_cast<KafkaBatch &>(*batch).parts[0];
+		for (auto &message : sample.messages) {
+			const auto parsed =
+			    nlohmann::ordered_json::parse(sample.BytesOf(message.value).value_or(""), nullptr, false);
+			lines += parsed.is_object() ? parsed.dump() + "\n" : "";
+		}
+	}
+	if (lines.empty()) {
+		throw NamedError("BAD_INPUT.NOTHING_TO_INFER_FROM", {endpoint.ToString()});
+	}
+	const auto file = LocalFile::Temporary(context);
+	file.WriteAt(0, lines);
+	columns = InferColumns(context, FileFormat::JSON, {file.ReopenPath()});
+	has_guessed_columns = true;
+}
+
+unique_ptr<StreamCursor> KafkaSource::OpenCursor(ClientContext &context) const {
+	return OpenKafkaCursor(context, *this, BatchContext::Of(context) != nullptr);
+}
+
+vector<unique_ptr<StreamSplit>> KafkaSource::Split(ClientContext &context, const StreamBatch &batch,
+                                                   const ScanRequest &request) const {
+	vector<unique_ptr<StreamSplit>> splits;
+	for (auto &part : static_cast<const KafkaBatch &>(batch).parts) {
+		splits.push_back(DecodeKafkaMessages(context, *this, *part, request));
+	}
+	return splits;
+}
+
+bool KafkaSource::WouldRead(const Endpoint &output) const {
+	return output.kind == endpoint.kind &&
+	       std::ranges::any_of(topics, [&](auto &topic) { return output.location == settings.brokers + "/" + topic; });
+}
+
+} // namespace keyjoin

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "connectors/kafka/kafka_batch.hpp"
+#include "connectors/kafka/kafka_start.hpp"
+#include "connectors/kafka/schema_registry.hpp"
+#include "stream/sink.hpp"
+
+// The parts of the Kafka connector.
+namespace keyjoin {
+
+enum class KafkaFormat : uint8_t { JSON, RAW, AVRO };
+//! In the order of the source's hidden columns.
+enum class KafkaColumn : uint8_t { KEY, TOPIC, PARTITION, OFFSET, TIMESTAMP, HEADERS };
+
+class KafkaSource : public StreamSource {
+public:
+	KafkaSource(ClientContext &context, Options &options);
+
+	unique_ptr<StreamCursor> OpenCursor(ClientContext &context) const override;
+	vector<unique_ptr<StreamSplit>> Split(ClientContext &context, const StreamBatch &batch,
+	                                      const ScanRequest &request) const override;
+	bool WouldRead(const Endpoint &output) const override;
+
+	const KafkaSettings settings;
+	//! Sorted.
+	const vector<string> topics;
+	const KafkaStart start;
+	KafkaFormat format = KafkaFormat::JSON;
+	//! Empty for the default.
+	string group;
+	idx_t max_rows;
+	unique_ptr<SchemaRegistry> registry;
+
+private:
+	void InferColumnsFromMessages(ClientContext &context);
+	void TakeFormat(ClientContext &context, Options &options);
+};
+
+unique_ptr<StreamCursor> OpenKafkaCursor(ClientContext &context, const KafkaSource &source, bool reports_progress);
+unique_ptr<StreamSplit> DecodeKafkaMessages(ClientContext &context, const KafkaSource &source,
+                                            const KafkaMessages &messages, const ScanRequest &request);
+unique_ptr<Sink> CreateKafkaSink(ClientContext &context, const string &target, Options &options,
+                                 const SinkQuery &query);
+
+//! The type of `_headers`, as in Spark. A map could not hold a repeated name.
+LogicalType KafkaHeadersType();
+
+} // namespace keyjoin

@@ -1,0 +1,148 @@
+#include "common/char_type.hpp"
+#include "connectors/mysql/mysql_table.hpp"
+#include "duckdb/common/types/decimal.hpp"
+
+namespace keyjoin {
+
+// Joining these views is slow on MariaDB, and compares names without their case on some servers.
+static constexpr const char *MYSQL_COLUMNS_SQL = "SELECT table_name, column_name, data_type, column_type, "
+                                                 "character_maximum_length, numeric_precision, numeric_scale,"
+                                                 " character_set_name, collation_name FROM information_schema.columns "
+                                                 "WHERE table_schema = ? ORDER BY ordinal_position";
+static constexpr const char *MYSQL_INDEXED_SQL =
+    "SELECT table_name, column_name FROM information_schema.statistics WHERE table_schema = ? AND seq_in_index = 1 AND"
+    " index_type IN ('BTREE', 'HASH')";
+static constexpr const char *MYSQL_VIEWS_SQL =
+    "SELECT table_name FROM information_schema.tables WHERE table_schema = ? AND table_type = 'VIEW'";
+
+namespace {
+
+//! One row of MYSQL_COLUMNS_SQL.
+struct MysqlCatalogColumn {
+	string table;
+	string name;
+	string kind;
+	string full_type;
+	string length;
+	string precision;
+	string scale;
+	string character_set;
+	string collation;
+};
+
+struct MappedMysqlColumn {
+	LogicalType type;
+	SqlColumn sql;
+	string placeholder = "?";
+};
+
+} // namespace
+
+static string Backticked(const string &name) {
+	return "`" + StringUtil::Replace(name, "`", "``") + "`";
+}
+
+static optional<LogicalType> OrderedType(const MysqlCatalogColumn &source) {
+	using enum LogicalTypeId;
+	static const std::map<string, pair<LogicalTypeId, LogicalTypeId>> SIGNED_AND_UNSIGNED {
+	    {"tinyint", {TINYINT, UTINYINT}},
+	    {"smallint", {SMALLINT, USMALLINT}},
+	    {"mediumint", {INTEGER, UINTEGER}},
+	    {"int", {INTEGER, UINTEGER}},
+	    {"bigint", {BIGINT, UBIGINT}},
+	    {"date", {DATE, DATE}},
+	    {"time", {TIME, TIME}},
+	    {"datetime", {TIMESTAMP, TIMESTAMP}},
+	    {"timestamp", {TIMESTAMP_TZ, TIMESTAMP_TZ}}};
+	if (auto found = SIGNED_AND_UNSIGNED.find(source.kind); found != SIGNED_AND_UNSIGNED.end()) {
+		return source.full_type.find("unsigned") == string::npos ? found->second.first : found->second.second;
+	}
+	if (source.kind == "decimal" && std::stoul(source.precision) <= Decimal::MAX_WIDTH_DECIMAL) {
+		return LogicalType::DECIMAL(static_cast<uint8_t>(std::stoul(source.precision)),
+		                            static_cast<uint8_t>(std::stoul(source.scale)));
+	}
+	return std::nullopt;
+}
+
+//! Under any collation `=` finds at least the equal texts, so the index serves and the engine drops the others.
+static void MapText(const MysqlCatalogColumn &source, MappedMysqlColumn &column) {
+	column.type = LogicalType::VARCHAR;
+	if (source.character_set != "utf8mb4") {
+		// Otherwise a character that the column cannot hold would fail the query.
+		column.placeholder = "CONVERT(CONVERT(? USING utf8mb4) USING " + Backticked(source.character_set) +
+		                     ") COLLATE " + Backticked(source.collation);
+	}
+	if (source.kind == "char") {
+		column.type = CharType();
+		column.sql.read_sql = "RPAD(" + column.sql.read_sql + ", " + to_string(std::stoul(source.length)) + ", ' ')";
+	}
+}
+
+static void MapThroughCast(const string &target, LogicalType type, MappedMysqlColumn &column) {
+	column.type = std::move(type);
+	column.sql.read_sql = column.sql.compare_sql = "CAST(" + column.sql.read_sql + " AS " + target + ")";
+	column.sql.is_indexed = false;
+}
+
+static MappedMysqlColumn MapMysqlColumn(const MysqlCatalogColumn &source, bool is_indexed) {
+	const auto sql = "t." + Backticked(source.name);
+	MappedMysqlColumn column {
+	    .sql = {
+	        .read_sql = sql, .compare_sql = sql, .comparability = Comparability::EQUALITY, .is_indexed = is_indexed}};
+	if (auto type = OrderedType(source)) {
+		column.type = *type;
+		column.sql.comparability = Comparability::ORDER;
+		// A zero date reads as NULL.
+		column.sql.is_null_sql =
+		    type->IsTemporal() && source.kind != "time" ? "(" + sql + " IS NULL OR " + sql + " = 0)" : "";
+	} else if (source.kind == "float" || source.kind == "double") {
+		column.type = source.kind == "float" ? LogicalType::FLOAT : LogicalType::DOUBLE;
+	} else if (source.kind == "year") {
+		column.type = LogicalType::USMALLINT;
+	} else if (source.kind == "bit") {
+		MapThroughCast("UNSIGNED", LogicalType::UBIGINT, column);
+	} else if (source.kind == "json") {
+		MapThroughCast("CHAR", LogicalType::JSON(), column);
+	} else if (!source.character_set.empty() && source.character_set != "binary") {
+		MapText(source, column);
+	} else if (source.kind.ends_with("binary") || source.kind.ends_with("blob")) {
+		column.type = LogicalType::BLOB;
+	} else if (source.kind == "uuid" || source.kind.starts_with("inet")) {
+		column.type = LogicalType::VARCHAR;
+	} else if (source.kind == "decimal") {
+		MapThroughCast("CHAR", LogicalType::VARCHAR, column);
+	} else {
+		column.type = LogicalType::BLOB;
+		column.sql.comparability = Comparability::NONE;
+	}
+	return column;
+}
+
+vector<unique_ptr<LookupTable>> ListMysqlTables(MysqlConnection &connection, const Deadline &deadline,
+                                                const string &schema) {
+	std::set<vector<string>> indexed;
+	for (auto &[sql, width] : {pair {MYSQL_INDEXED_SQL, 2U}, pair {MYSQL_VIEWS_SQL, 1U}}) {
+		std::ranges::move(connection.QueryText(sql, {schema}, width, deadline), std::inserter(indexed, indexed.end()));
+	}
+	std::map<string, MysqlTable *> by_name;
+	vector<unique_ptr<LookupTable>> tables;
+	for (auto &row : connection.QueryText(MYSQL_COLUMNS_SQL, {schema}, 9, deadline)) {
+		const MysqlCatalogColumn source {row[0], row[1], row[2], row[3], row[4], row[5], row[6], row[7], row[8]};
+		auto *&table = by_name[source.table];
+		if (!table) {
+			auto created = make_uniq<MysqlTable>();
+			table = created.get();
+			table->name = source.table;
+			table->from_sql = Backticked(schema) + "." + Backticked(source.table) + " AS t";
+			tables.push_back(std::move(created));
+		}
+		auto column =
+		    MapMysqlColumn(source, indexed.contains({source.table, source.name}) || indexed.contains({source.table}));
+		table->columns.push_back({source.name, column.type});
+		table->sql_columns.push_back(column.sql);
+		table->placeholders.push_back(column.placeholder);
+	}
+	return tables;
+}
+
+} // namespace keyjoin

@@ -1,0 +1,125 @@
+#include "common/error.hpp"
+#include "common/external_access.hpp"
+#include "common/secrets.hpp"
+#include "common/text.hpp"
+#include "connectors/connectors.hpp"
+#include "connectors/redis/redis_router.hpp"
+#include "lookup/lookup_function.hpp"
+#include "lookup/template_rows.hpp"
+#include "net/url.hpp"
+
+namespace keyjoin {
+namespace {
+
+struct RedisTable : TemplateTable {
+	using TemplateTable::TemplateTable;
+	bool holds_json = false;
+};
+
+class RedisReader : public LookupReader {
+public:
+	RedisReader(const RedisSettings &settings, RedisNodes &known_nodes, const Deadline &deadline)
+	    : router(settings, known_nodes, deadline) {
+	}
+
+	void Fetch(const LookupRequest &request, RowPages &pages) override {
+		TemplateRows rows(request, pages, false);
+		auto &table = static_cast<const RedisTable &>(rows.Table());
+		keys.resize(rows.HasAddresses() ? request.keys.size() : 0);
+		for (idx_t key = 0; key < keys.size(); key++) {
+			table.Render(request.keys, key, keys[key]);
+		}
+		const auto consume = [&](idx_t key, const redisReply &reply) {
+			if (reply.type == REDIS_REPLY_STRING && table.holds_json) {
+				rows.AddJson(key, keys[key], TextOf(reply));
+			} else if (reply.type == REDIS_REPLY_ARRAY && !table.holds_json) {
+				AddHash(rows, key, reply);
+			} else if (reply.type != REDIS_REPLY_NIL) {
+				throw StoreError(StoreError::BAD_REPLY, "the reply is of an unexpected kind");
+			}
+		};
+		// MGET would take a key of another type for a miss, and HMGET a hash without the needed fields.
+		request.metrics.Add("source.redirections",
+		                    router.Run(table.holds_json ? "GET" : "HGETALL", keys, request.deadline, consume));
+		request.metrics.Add("source.commands", keys.size());
+	}
+
+	bool IsAlive() override {
+		return router.IsIdle();
+	}
+
+private:
+	void AddHash(TemplateRows &rows, idx_t key, const redisReply &reply) {
+		fields.clear();
+		for (const auto *element : std::span(reply.element, reply.elements)) {
+			fields.push_back(TextOf(*element));
+		}
+		if (!fields.empty()) {
+			rows.AddFields(key, keys[key], fields);
+		}
+	}
+
+	RedisRouter router;
+	vector<string> keys;
+	unsafe_vector<string_view> fields;
+};
+
+class RedisStore : public LookupStore {
+public:
+	explicit RedisStore(RedisSettings settings) : settings(std::move(settings)) {
+	}
+
+	unique_ptr<LookupReader> Connect(Deadline &deadline) const override {
+		return make_uniq<RedisReader>(settings, known_nodes, deadline);
+	}
+
+private:
+	const RedisSettings settings;
+	mutable RedisNodes known_nodes;
+};
+
+} // namespace
+
+static RedisSettings TakeRedisSettings(ClientContext &context, Options &options) {
+	static constexpr const char *EXAMPLE = "redis://user:password@host:6379/0, or rediss:// for TLS";
+	const auto text = options.RequireText("url");
+	RequireExternalAccess(context, text);
+	const auto url = Url::Parse(text, {"redis", "rediss"}, "lookup_redis", EXAMPLE);
+	if (!url.query.empty() || !std::ranges::all_of(url.path, StringUtil::CharacterIsDigit)) {
+		throw NamedError("INVALID_URL", {"lookup_redis", "only a database's number may follow the port", EXAMPLE});
+	}
+	const auto secret = TakeSecret(context, options, "redis");
+	return {.address = url.host + ":" + to_string(url.port.value_or(6379)),
+	        .user = url.user.empty() ? SecretField(secret, "user") : url.user,
+	        .password = url.password.empty() ? SecretField(secret, "password") : url.password,
+	        .database = url.path,
+	        .uses_tls = url.scheme == "rediss",
+	        .tls = TlsFiles::Take(context, options)};
+}
+
+static shared_ptr<LookupTable> BindRedis(ClientContext &context, Options &options) {
+	const auto settings = TakeRedisSettings(context, options);
+	const auto pattern = options.RequireText("key");
+	auto table = make_shared_ptr<RedisTable>(context, options, "key", pattern);
+	table->holds_json = options.TakeChoice("value", {"hash", "json"}) == "json";
+	table->name = "redis " + settings.address + " " + pattern;
+	table->identity = table->holds_json ? "json" : "hash";
+	table->max_keys_per_request = STANDARD_VECTOR_SIZE;
+	const vector<string> identity {settings.uses_tls ? "rediss" : "redis",
+	                               settings.address,
+	                               settings.user,
+	                               settings.password,
+	                               settings.database,
+	                               settings.tls.Identity()};
+	table->store = SharedStore(context, JoinWith(identity, " ", QuoteLiteral),
+	                           [&] { return make_shared_ptr<RedisStore>(settings); });
+	return table;
+}
+
+void RegisterRedis(ExtensionLoader &loader) {
+	RegisterSecretType(loader, "redis", {"user"}, {"password"});
+	RegisterLookupFunction(loader, "lookup_redis",
+	                       {"url", "key", "value", "columns", "secret", "ca_file", "cert_file", "key_file"}, BindRedis);
+}
+
+} // namespace keyjoin

@@ -1,0 +1,65 @@
+#include "net/http_client.hpp"
+
+namespace keyjoin {
+
+static constexpr idx_t MAX_BODY_BYTES = idx_t {64} << 20;
+
+static size_t AppendToBody(char *bytes, size_t, size_t count, void *target) {
+	auto &body = *static_cast<string *>(target);
+	return body.append(bytes, count).size() > MAX_BODY_BYTES ? CURL_WRITEFUNC_ERROR : count;
+}
+
+static size_t NoteEndOfHeader(char *line, size_t, size_t count, void *has_ended) {
+	const string_view text(line, count);
+	auto &flag = *static_cast<bool *>(has_ended);
+	// An interim response, such as 103, has a header of its own. Trailers follow the end.
+	flag = text == "\r\n" || text == "\n" || (flag && !text.starts_with("HTTP/"));
+	return count;
+}
+
+HttpClient::HttpClient(const TlsFiles &tls, const vector<string> &headers) : curl(tls) {
+	for (auto &header : headers) {
+		header_list.reset(curl_slist_append(header_list.release(), header.c_str()));
+	}
+	curl.Set(CURLOPT_HTTPHEADER, header_list.get());
+	curl.Set(CURLOPT_USERAGENT, "keyjoin/" KEYJOIN_VERSION);
+	curl.Set(CURLOPT_ACCEPT_ENCODING, "");
+	curl.Set(CURLOPT_WRITEFUNCTION, AppendToBody);
+	curl.Set(CURLOPT_WRITEDATA, &body);
+	curl.Set(CURLOPT_HEADERFUNCTION, NoteEndOfHeader);
+	curl.Set(CURLOPT_HEADERDATA, &has_whole_header);
+}
+
+void HttpClient::UseBasicAuthentication(const string &user, const string &password) {
+	curl.Set(CURLOPT_USERNAME, user.c_str());
+	curl.Set(CURLOPT_PASSWORD, password.c_str());
+}
+
+optional<string_view> HttpClient::Get(const string &url, const Deadline &deadline) {
+	body.clear();
+	has_whole_header = false;
+	curl.Set(CURLOPT_URL, url.c_str());
+	try {
+		curl.Perform(deadline);
+	} catch (const StoreError &) {
+		if (body.size() > MAX_BODY_BYTES) {
+			throw StoreError(StoreError::BAD_REPLY,
+			                 "the reply is over " + StringUtil::BytesToHumanReadableString(MAX_BODY_BYTES));
+		}
+		throw;
+	}
+	// libcurl takes a connection that is cut inside the header for a reply without a body.
+	if (!has_whole_header) {
+		throw StoreError(StoreError::UNAVAILABLE, "the connection was lost");
+	}
+	const auto status = curl.Info<long>(CURLINFO_RESPONSE_CODE);
+	if (status == 200 || status == 404) {
+		return status == 200 ? optional<string_view>(body) : std::nullopt;
+	}
+	// Without the body, in which servers repeat credentials.
+	throw StoreError(status == 429 || status >= 500 ? StoreError::UNAVAILABLE : StoreError::REJECTED,
+	                 "HTTP status " + to_string(status),
+	                 std::chrono::seconds(curl.Info<curl_off_t>(CURLINFO_RETRY_AFTER)));
+}
+
+} // namespace keyjoin

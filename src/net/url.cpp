@@ -1,0 +1,50 @@
+#include "net/url.hpp"
+
+#include "common/error.hpp"
+#include "common/redact.hpp"
+#include "common/text.hpp"
+
+#include <curl/curl.h>
+
+namespace keyjoin {
+
+static string UrlPart(const CURLU &url, CURLUPart which, unsigned flags = CURLU_URLDECODE) {
+	char *text = nullptr;
+	curl_url_get(&url, which, &text, flags);
+	const std::unique_ptr<char, decltype(&curl_free)> owned(text, curl_free);
+	return text ? text : "";
+}
+
+Url Url::Parse(const string &text, const vector<string> &schemes, const string &owner, const string &example) {
+	const auto reject = [&](const string &reason) {
+		throw NamedError("INVALID_URL", {owner, reason, example});
+	};
+	const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(curl_url(), curl_url_cleanup);
+	if (text.find('\0') != string::npos) {
+		reject("it has a NUL character");
+	}
+	if (const auto status = curl_url_set(parsed.get(), CURLUPART_URL, text.c_str(), CURLU_NON_SUPPORT_SCHEME);
+	    status != CURLUE_OK) {
+		reject(StringUtil::Lower(curl_url_strerror(status)));
+	}
+	Url url {.scheme = UrlPart(*parsed, CURLUPART_SCHEME, 0),
+	         .user = UrlPart(*parsed, CURLUPART_USER),
+	         .password = UrlPart(*parsed, CURLUPART_PASSWORD),
+	         .host = UrlPart(*parsed, CURLUPART_HOST, 0),
+	         .path = UrlPart(*parsed, CURLUPART_PATH).erase(0, 1)};
+	RememberSecret(url.password);
+	if (std::ranges::count(schemes, url.scheme) == 0) {
+		reject("its scheme is not " + StringUtil::Join(schemes, " or "));
+	}
+	if (const auto port = UrlPart(*parsed, CURLUPART_PORT, 0); !port.empty()) {
+		url.port = static_cast<uint16_t>(std::stoul(port));
+	}
+	for (auto &setting : StringUtil::Split(UrlPart(*parsed, CURLUPART_QUERY, 0), '&')) {
+		const auto equals = std::min(setting.find('='), setting.size());
+		url.query[setting.substr(0, equals)] =
+		    StringUtil::URLDecode(setting.substr(std::min(equals + 1, setting.size())));
+	}
+	return url;
+}
+
+} // namespace keyjoin
