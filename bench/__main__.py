@@ -2,10 +2,17 @@
 
 import argparse
 import sys
+from collections.abc import Callable
 
-from bench import postgres_lookup
+from bench import kafka_lookup, postgres_lookup, redis_lookup
+from bench.measure import Target
 
-BENCHMARKS = {"postgres": postgres_lookup.run}
+BENCHMARKS: dict[str, Callable[[int], list[Target]]] = {
+    "postgres": postgres_lookup.run,
+    "redis": redis_lookup.run,
+    "cache": lambda rounds: kafka_lookup.run(rounds, kafka_lookup.measure_cache),
+    "latency": lambda rounds: kafka_lookup.run(rounds, kafka_lookup.measure_latency),
+}
 
 
 def main() -> int:
