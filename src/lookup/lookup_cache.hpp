@@ -3,6 +3,7 @@
 #include "common/duckdb.hpp"
 
 #include <list>
+#include <span>
 
 namespace keyjoin {
 
@@ -24,6 +25,8 @@ public:
 	//! Every other call needs this lock, and an `Answer` is valid while it is held. A window's keys share one locking.
 	[[nodiscard]] unique_lock<mutex> Lock();
 
+	//! The cache outgrows the processor's, so callers announce a few dozen keys before they `Find` any.
+	void Prefetch(std::span<const string_view> keys) const;
 	optional<Answer> Find(string_view key, Clock::time_point now);
 	//! `asked_at` is when the request was sent, as the store may have changed since. Replaces an older answer.
 	void Insert(string_view key, Answer answer, Clock::time_point asked_at);
@@ -58,6 +61,18 @@ private:
 	};
 	using Position = std::list<Entry>::iterator;
 
+	struct Slot {
+		//! 0 where it is empty.
+		hash_t hash = 0;
+		Position entry;
+	};
+
+	//! The first slot, from the hash's own, that is empty or that `matches`.
+	template <class MATCHES>
+	idx_t Probe(hash_t hash, MATCHES matches) const;
+	idx_t SlotOf(string_view key) const;
+	void AddToIndex(Position entry);
+	void RemoveFromIndex(idx_t hole);
 	Queue &QueueOf(const Entry &entry);
 	void Erase(Position entry);
 	void EvictOrPromoteOldest(Clock::time_point now);
@@ -67,7 +82,8 @@ private:
 	mutex lock;
 	Queue probation;
 	Queue protection;
-	std::unordered_map<string_view, Position> index;
+	//! Open addressing. The size is a power of two, and at most half are taken.
+	unsafe_vector<Slot> index = unsafe_vector<Slot>(64);
 };
 
 } // namespace keyjoin

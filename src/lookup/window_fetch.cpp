@@ -105,9 +105,16 @@ WindowFetch::KeyIds WindowFetch::AnswerFromCache() {
 		return keys;
 	}
 	MatchStore::Writer writer(matches);
+	std::array<string_view, 64> announced;
 	const auto guard = cache->Lock();
 	const auto now = Clock::now();
 	const auto hits = std::erase_if(keys, [&](KeyId key) {
+		if (key % announced.size() == 0) {
+			for (idx_t i = 0; i < announced.size(); i++) {
+				announced[i] = window->keys[static_cast<KeyId>(std::min(key + i, window->keys.Count() - 1))];
+			}
+			cache->Prefetch(announced);
+		}
 		const auto answer = cache->Find(window->keys[key], now);
 		if (!answer || answer->row_count == 0) {
 			return answer && plan.options.retry_on_miss == 0;

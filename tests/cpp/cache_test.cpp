@@ -1,3 +1,4 @@
+#include "duckdb/common/random_engine.hpp"
 #include "lookup/lookup_cache.hpp"
 
 #include <gtest/gtest.h>
@@ -50,6 +51,18 @@ TEST_F(Cache, NewPopularKeysDisplaceOldOnes) {
 			}
 		}
 		EXPECT_EQ(hits, 350);
+	}
+}
+
+TEST_F(Cache, AgreesWithAMapThroughReplacementsAndRemovals) {
+	RandomEngine random(1);
+	std::map<string, string> expected;
+	for (int step = 0; step < 20000; step++) {
+		const auto key = to_string(random.NextRandomInteger(0, 400));
+		ASSERT_EQ(cache.Find(key, now).value_or(LookupCache::Answer {}).rows, expected[key]);
+		const bool removes = random.NextRandomInteger(0, 3) == 0;
+		expected[key] = removes ? "" : to_string(step);
+		cache.Insert(key, {1, removes ? string(MAX_BYTES, 'x') : expected[key]}, now);
 	}
 }
 
