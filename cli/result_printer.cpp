@@ -1,5 +1,6 @@
 #include "result_printer.hpp"
 
+#include "common/cancellation.hpp"
 #include "common/error.hpp"
 #include "common/json.hpp"
 #include "common/text.hpp"
@@ -49,6 +50,7 @@ static void PrintRows(ClientContext &context, MaterializedQueryResult &result, b
 	texts.Initialize(context, types);
 	TextRow cells(types.size());
 	for (auto &chunk : result.Collection().Chunks()) {
+		Cancellation(context).Check();
 		texts.Reset();
 		executor.Execute(chunk, texts);
 		texts.Flatten();

@@ -83,7 +83,8 @@ string SubstituteVariables(const string &sql) {
 }
 
 ErrorData WithoutQuotedCredentials(const ErrorData &error, const string &sql) {
-	if (Redact(sql) == sql && !NamesCredential(sql) && sql.find("${") == string::npos) {
+	if (Redact(sql) == sql && !NamesCredential(sql) && sql.find("${") == string::npos &&
+	    sql.find('@') == string::npos && sql.find("://") == string::npos) {
 		return error;
 	}
 	auto message = error.RawMessage().substr(0, error.RawMessage().find("\n\nLINE "));

@@ -4,6 +4,7 @@ import pty
 import re
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -75,6 +76,8 @@ def test_variables_stay_text():
         "{attach}; FROM duckdb_databases()",
         "ATTACH '{url}' (TYPE lookup, typo 1)",
         "FROM '{url}'",
+        "ATTACH '{url}' AS db",
+        f"FROM lookup_redis('app:{PASSWORD}@host')",
     ],
 )
 def test_a_password_appears_in_no_output(postgres, statement):
@@ -158,6 +161,14 @@ def test_a_signal_abandons_the_batch_cleanly(postgres, stop):
     assert ("stopped after batch 1" in logged(), output_ids()) == (True, [1])
     keyjoin("sql", f"{postgres.attach_sql()}; {pipeline_sql(query)}")
     assert output_ids() == [1, 2]
+
+
+def test_a_signal_ends_the_printing_of_rows():
+    with running("sql", "--format", "csv", "FROM range(1000000)", stdout=subprocess.PIPE) as process:
+        assert [process.stdout.readline() for _ in range(2)] == [b"range\n", b"0\n"]
+        process.send_signal(signal.SIGINT)
+        time.sleep(0.2)  # it is blocked on the full pipe
+        assert (b"999999" in process.stdout.read(), process.wait()) == (False, 1)
 
 
 def test_a_pipe_is_enriched_as_it_flows():

@@ -81,6 +81,15 @@ def test_the_disk_fails_at_each_step(work, kind, threads):
         list(pool.map(fail_and_recover, range(1, len(steps) + 1)))
 
 
+def test_committed_dead_letters_are_published_where_they_were_staged(work):
+    _, steps = run_with_fault(faulty_job(work / "whole"), work / "whole", 0, "")
+    step = next(number for number, action in enumerate(steps, 1) if action.startswith("rename dead/part-"))
+    sql = faulty_job(work / "job")
+    run_with_fault(sql, work / "job", step, "crash")
+    keyjoin("sql", sql.replace("job/dead", "job/other"))
+    assert [len(list(Path("job", name).glob("part-*"))) for name in ("dead", "other")] == [1, 1]
+
+
 def test_each_step_is_durable_before_the_one_that_relies_on_it(work):
     """A power loss undoes what was not synced, which no kill shows."""
     _, steps = run_with_fault(faulty_job(work / "job"), work / "job", 0, "")

@@ -28,7 +28,7 @@ def test_an_object_an_array_and_404(engine, http_server):
 def test_a_row_that_states_another_key_is_no_match(engine, http_server):
     http_server.answer = lambda _: (
         200,
-        gzip.compress(b'[{"id": "ada", "name": "a"}, {"id": "bo", "name": "b"}]'),
+        gzip.compress(b'[{"id": "ada", "name": "a"}, {"id": "bo", "name": "b"}, {"id": null}]'),
         ("Content-Encoding", "gzip"),
     )
     assert names(engine, http_server, ["ADA", "ada", "bo"]) == [None, "a", "b"]
@@ -97,6 +97,26 @@ def test_retry_after_is_honoured(engine, http_server):
     http_server.answer = answer
     assert names(engine, http_server, "1") == ["a"]
     assert moments[1] - moments[0] >= 1
+
+
+def test_a_long_retry_after_shows_as_an_outage(engine, http_server):
+    http_server.answer = lambda _: (429, {}, ("Retry-After", "3600"))
+    for _ in range(2):
+        with raises_named("LOOKUP_FAILED.UNAVAILABLE", "no requests in the next 35"):
+            names(engine, http_server, "1", ", retries = 1")
+    assert len(http_server.requests) == 1
+
+
+@pytest.mark.parametrize(
+    "url",
+    ["http://HOST/{id}?appid=hidden-text-123", "http://hidden-text-123:@HOST/{id}", "http://HOST/bot${TOKEN}/{id}"],
+)
+def test_a_key_in_the_url_is_never_shown(http_server, url):
+    http_server.answer = lambda _: (401, {})
+    relation = f"lookup_http('{url.replace('HOST', f'{HOST}:{http_server.port}')}', {COLUMNS})"
+    query = f"SELECT /*+ EXTERNAL_LOOKUP(u) */ name FROM (SELECT '1' AS id) JOIN {relation} u USING (id)"
+    errors = keyjoin("sql", query, env={"TOKEN": "hidden-text-123"}, status=1).stderr
+    assert ("HTTP status 401" in errors, "hidden" in errors) == (True, False)
 
 
 def test_requests_run_together(engine, http_server):

@@ -11,7 +11,9 @@ from decimal import Decimal
 import fastavro
 import pytest
 
+from testbed.server import wait_until
 from tests.support.engine import raises_named
+from tests.support.jobs import pipeline_sql
 from tests.support.kafka import kafka_stream, send
 
 
@@ -118,6 +120,15 @@ def test_writers_may_have_other_fields_and_types(engine, kafka, topic, avro):
         engine.rows(f"FROM {avro(old, new, columns="{id: 'INTEGER'}")}")
 
 
+def test_stopping_ends_a_wait_for_the_registry(engine, kafka, topic, avro, http_server):
+    send(kafka, topic, [framed(1, record("Order", id="int"), {"id": 1})])
+    http_server.answer = lambda _: (503, {}, ("Retry-After", "3600"))
+    engine.rows("SET threads = 1;" + pipeline_sql(f"FROM {avro(columns="{id: 'INT'}")}", trigger=None))
+    wait_until(lambda: http_server.requests, "the request")
+    engine.rows("CALL stop_pipeline('p')")
+    assert engine.pipeline("p")["state"] == "stopped"
+
+
 def test_a_schema_may_refer_to_another(engine, kafka, topic, avro, http_server):
     place = record("Place", city="string")
     send(kafka, topic, [framed(1, record("Order", place=place), {"place": {"city": "Oslo"}})])
@@ -129,8 +140,9 @@ def test_a_schema_may_refer_to_another(engine, kafka, topic, avro, http_server):
 
 def test_an_unknown_schema_is_a_bad_record_and_an_outage_is_not(engine, kafka, topic, avro, http_server):
     send(kafka, topic, [framed(7, record("Order", id="int"), {"id": 1})])
+    http_server.answer = lambda _: (404, {"error_code": 40403, "message": "Schema 7 not found"})
     with raises_named("BAD_INPUT.RECORD", "has no /schemas/ids/7"):
         engine.rows(f"FROM {avro(columns="{id: 'INT'}")}")
-    http_server.answer = lambda _: (503, {})
+    http_server.answer = lambda _: (404, b"<html>no backend</html>")
     with raises_named("KAFKA.UNAVAILABLE", "schema registry"):
         engine.rows(f"FROM {avro(columns="{id: 'INT'}", more=", on_bad_record = 'dead_letter'")}")

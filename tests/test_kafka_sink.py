@@ -116,10 +116,25 @@ def test_a_checkpoint_that_went_back_is_refused(engine, into):
         engine.rows(pipeline_sql(into=into, checkpoint="backup"))
 
 
+def test_a_pending_batch_is_not_mistaken_for_that_of_a_copy(engine, into, work):
+    add_events("a", [1])
+    engine.rows(pipeline_sql(into=into))
+    shutil.copytree("state", "copy")
+    add_events("b", [2])
+    sql = pipeline_sql(into=into, checkpoint=str(work / "copy"))
+    step = 0
+    while not Path("copy/commits/0000000000000002.pending").exists():
+        assert run_with_fault(sql, work / "copy", step := step + 1, "crash")[0].returncode == 9
+    engine.rows(pipeline_sql(into=into))
+    with raises_named("CHECKPOINT.BEHIND_OUTPUT"):
+        engine.rows(sql)
+
+
 def test_a_message_that_is_too_large_fails_its_whole_batch(engine, kafka, topic, into):
     add_events("a", [1, 2_000_000])
     with raises_named("KAFKA.REJECTED", "too large"):
         engine.rows(pipeline_sql(f"SELECT id, repeat('x', id) FROM {EVENTS}", into, on_failure="retry"))
+    assert list(Path("state/commits").iterdir()) == []
     engine.rows(pipeline_sql(into=into))
     assert_ids(kafka, topic, [1, 2_000_000])
 
@@ -143,6 +158,8 @@ def test_from_another_cluster(engine, kafka, topic, into):
         send(other, source, [1, 2], key=b"\xff", headers=[("a", b"1")])
         query = f"SELECT id, _key, _headers FROM {kafka_stream(other.brokers, source)}"
         engine.rows(pipeline_sql(query, into, key="_key", headers="_headers"))
+        with raises_named("KAFKA.OTHER_CLUSTER"):
+            engine.rows(pipeline_sql(query, f"kafka://{other.brokers}/{other.create_topic(name=topic)}"))
     assert_ids(kafka, topic, [1, 2])
     assert {(each.key(), *each.headers()) for each in committed_messages(kafka, topic)} == {(b"\xff", ("a", b"1"))}
     kafka.create_topic(name=source)

@@ -170,6 +170,23 @@ def test_offsets_lost_to_retention(engine, kafka, topic, stream):
     assert output_ids() == [0, 2]
 
 
+def test_offsets_beyond_the_end(engine, kafka, topic, stream):
+    send(kafka, topic, [0, 1])
+    with raises_named("KAFKA.OFFSETS_LOST", "offset 100"):
+        engine.rows(pipeline_sql(f"FROM {stream('starting = MAP {0: 100}')}"))
+    for options in ("config = {'auto.offset.reset': 'earliest'}", ""):
+        engine.rows(pipeline_sql(f"FROM {stream(options)}"))
+    assert output_ids() == [0, 1]
+
+
+def test_a_partition_that_cannot_be_fetched_is_an_outage(engine, kafka, topic):
+    """The proxy lets the broker's small answers through, and never a whole fetch."""
+    send(kafka, topic, [b" " * 500_000])
+    with Proxy(kafka.behind_proxy_port, kafka.proxy_port) as proxy, raises_named("KAFKA.UNAVAILABLE"):
+        proxy.cuts = [50_000] * 10_000
+        engine.rows(f"FROM {kafka_stream(f'{HOST}:{proxy.port}', topic, "timeout = '2s'")}")
+
+
 def test_a_bad_record_names_its_offset_or_is_set_aside(engine, kafka, topic, stream):
     send(kafka, topic, [1, b"", b"{", 2], partition=1)
     with raises_named("BAD_INPUT.RECORD", f"topic {topic}, partition 1, offset 1"):
@@ -220,5 +237,7 @@ def test_mistakes_are_named(engine, kafka, topic, stream):
     for options in ("config = {'no.such': 1}", "config = {'enable.auto.commit': true}", "starting = 'yesterday'"):
         with raises_named("INVALID_OPTION.VALUE"):
             engine.rows(f"FROM {stream(options)}")
+    with raises_named("INVALID_PIPELINE.CONFLICTING_STREAMS"):
+        engine.rows(pipeline_sql(f"FROM {stream("starting = 'latest'")} UNION ALL FROM {stream()}"))
     with raises_named("INVALID_PIPELINE.READS_OWN_OUTPUT"):
         engine.rows(pipeline_sql(f"FROM {stream()}", f"kafka://{kafka.brokers}/{topic}"))

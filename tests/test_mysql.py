@@ -1,3 +1,6 @@
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from testbed.mysql import PASSWORD, USER
@@ -120,6 +123,26 @@ def test_the_largest_request_uses_the_index(engine, mysql, keys):
     assert rows_scanned() - before < 30_000
 
 
+def test_required_tls_sends_nothing_to_a_server_without_it(mysql):
+    """A mock: it passes the real server's greeting on, without the flag that offers TLS."""
+    with socket.create_connection((HOST, mysql.port)) as server:
+        greeting = bytearray(server.recv(1000))
+    greeting[greeting.index(0, 5) + 15] &= ~0x08
+
+    def greet(listener):
+        with listener.accept()[0] as client:
+            client.sendall(greeting)
+            return client.recv(1000)
+
+    with socket.create_server((HOST, 0)) as listener, ThreadPoolExecutor() as pool:
+        received = pool.submit(greet, listener)
+        url = mysql.server.url(mysql.database, listener.getsockname()[1], "ssl_mode=required")
+        assert keyjoin("sql", f"ATTACH '{url}' AS db (TYPE lookup, RETRIES 0)", status=1).stderr.startswith(
+            "[LOOKUP_FAILED.REJECTED]"
+        )
+        assert received.result() == b""
+
+
 def test_tls_secrets_and_a_wrong_password(mysql, work):
     mysql.create_customers(2)
 
@@ -131,10 +154,10 @@ def test_tls_secrets_and_a_wrong_password(mysql, work):
     assert keyjoin("sql", script(f"ssl_ca={make_certificate(work)[0]}"), status=1).stderr.startswith(
         "[LOOKUP_FAILED.REJECTED]"
     )
-    fields = f"HOST '{HOST}', PORT {mysql.port}, USER '{USER}', PASSWORD '{PASSWORD}', DATABASE '{mysql.database}'"
+    fields = f"HOST '{HOST}', PORT {mysql.port}, USER '{USER}', PASSWORD '{PASSWORD}'"
     assert (
         csv_rows(
-            f"CREATE SECRET m (TYPE mysql, {fields}); ATTACH 'mysql://' AS db (TYPE lookup, SECRET m); {ONE_NAME}"
+            f"CREATE SECRET m (TYPE mysql, {fields}); ATTACH 'mysql:///{mysql.database}' AS db (TYPE lookup, SECRET m); {ONE_NAME}"
         )[-1]
         == "c1"
     )

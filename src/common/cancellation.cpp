@@ -9,12 +9,12 @@ Cancellation::Cancellation(optional_ptr<ClientContext> context) : context(contex
 
 void Cancellation::Cancel() {
 	const lock_guard<mutex> guard(lock);
-	cancelled = true;
+	cancelled.request_stop();
 	wake_up.notify_all();
 }
 
 bool Cancellation::IsCancelled() const {
-	return cancelled || (context && context->IsInterrupted());
+	return cancelled.stop_requested() || (context && context->IsInterrupted());
 }
 
 void Cancellation::Check() const {

@@ -3,6 +3,7 @@
 #include "common/duckdb.hpp"
 
 #include <condition_variable>
+#include <stop_token>
 
 namespace keyjoin {
 
@@ -21,9 +22,14 @@ public:
 	//! Throws InterruptException if cancelled before the time is up.
 	void Sleep(Duration duration) const;
 
+	//! For a std::stop_callback that runs on `Cancel`.
+	std::stop_token Token() const {
+		return cancelled.get_token();
+	}
+
 private:
 	const optional_ptr<ClientContext> context;
-	atomic<bool> cancelled = false;
+	std::stop_source cancelled;
 	mutable mutex lock;
 	mutable std::condition_variable wake_up;
 };

@@ -31,9 +31,9 @@ void RememberSecret(string_view secret) {
 
 bool NamesCredential(string_view name) {
 	const auto lower = StringUtil::Lower(string(name));
-	return std::ranges::any_of(std::array {"pass", "pwd", "secret", "token", "api_key", "apikey", "api-key", "cookie",
-	                                       ".pem", "authorization"},
-	                           [&](const char *word) { return lower.find(word) != string::npos; });
+	return std::ranges::any_of(
+	    std::array {"pass", "pwd", "secret", "token", "_key", "apikey", "-key", "cookie", ".pem", "authorization"},
+	    [&](const char *word) { return lower.find(word) != string::npos; });
 }
 
 static void HideKnownSecrets(string &text) {
@@ -43,7 +43,8 @@ static void HideKnownSecrets(string &text) {
 			const auto end = start + secret.size();
 			const bool inside_word = (start > 0 && StringUtil::CharacterIsAlphaNumeric(text[start - 1])) ||
 			                         (end < text.size() && StringUtil::CharacterIsAlphaNumeric(text[end]));
-			if (!inside_word) {
+			// A long secret is no part of an ordinary word.
+			if (!inside_word || secret.size() >= 12) {
 				text.replace(start, secret.size(), MASK);
 			}
 		}
@@ -52,8 +53,9 @@ static void HideKnownSecrets(string &text) {
 
 // People leave `@` and `/` unescaped in passwords, so the password runs to the URL's last `@`.
 static void HideUrlPasswords(string &text) {
-	for (auto scheme = text.find("://"); scheme != string::npos; scheme = text.find("://", scheme + 1)) {
-		const auto start = scheme + 3;
+	// Where DuckDB takes a URL for a path, it drops one of the slashes.
+	for (auto scheme = text.find(":/"); scheme != string::npos; scheme = text.find(":/", scheme + 1)) {
+		const auto start = std::min(text.find_first_not_of('/', scheme + 1), text.size());
 		const auto url = string_view(text).substr(start, text.find_first_of(" \t\n", start) - start);
 		const auto colon = url.find_first_of(":/");
 		const auto at = url.rfind('@');

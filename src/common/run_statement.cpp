@@ -11,6 +11,8 @@ unique_ptr<QueryResult> RunStatement(Connection &connection, unique_ptr<SQLState
                                      const Cancellation &cancellation, QueryParameters parameters) {
 	static constexpr Duration IDLE_PAUSE = 100us;
 	cancellation.Check();
+	// This thread may itself be inside the task that has to notice.
+	const std::stop_callback interrupt(cancellation.Token(), [&] { connection.Interrupt(); });
 	auto pending = connection.PendingQuery(std::move(statement), parameters);
 	while (!pending->HasError()) {
 		// Starting a statement clears DuckDB's interrupt flag, so one call to Interrupt could be lost.

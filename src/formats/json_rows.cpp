@@ -32,6 +32,10 @@ public:
 		children.emplace_back(context, field, path.empty() ? field : path + "." + field, type);
 	}
 
+	bool HadField(idx_t field) const {
+		return children[field].match != Match::NONE;
+	}
+
 	template <class VECTOR_OF>
 	void WriteFields(ondemand::object object, idx_t row, VECTOR_OF vector_of) {
 		for (auto &child : children) {
@@ -255,6 +259,10 @@ void JsonRowDecoder::DecodePadded(string_view record, idx_t row) {
 
 void JsonRowDecoder::Decode(string_view record, idx_t row) {
 	DecodePadded(state->Padded(record), row);
+}
+
+bool JsonRowDecoder::HadField(idx_t field) const {
+	return state->writer.HadField(field);
 }
 
 void JsonRowDecoder::DecodeEach(string_view text, const std::function<idx_t()> &add_row,

@@ -23,6 +23,8 @@ public:
 	//! JSON_PADDING_BYTES of readable memory must follow `record`. Throws BadRecord; `row` can then be used again.
 	void DecodePadded(string_view record, idx_t row);
 	void Decode(string_view record, idx_t row);
+	//! Whether the last object had this one of the fields, if only as null.
+	bool HadField(idx_t field) const;
 	//! For an object, or an array of objects. `add_row` gives the position for each, and `on_row` is told once it is
 	//! filled.
 	void DecodeEach(string_view text, const std::function<idx_t()> &add_row, const std::function<void(idx_t)> &on_row);

@@ -32,8 +32,10 @@ TemplateTable::TemplateTable(ClientContext &context, Options &options, const str
 	if (key_columns.empty()) {
 		options.RejectValue(option, "the same for every key", "a key column's name in braces, such as {id}");
 	}
-	key_advice = (key_columns.size() > 1 ? "each of " : "") +
-	             JoinWith(key_columns, ", ", [&](idx_t column) { return columns[column].name; });
+	key_advice =
+	    (key_columns.size() > 1 ? "each of " : "") + JoinWith(key_columns, ", ", [&](idx_t column) {
+		    return columns[column].name + " (with the other side cast to " + columns[column].type.ToString() + ")";
+	    });
 }
 
 //! Equal values of these types have one spelling.

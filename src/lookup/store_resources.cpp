@@ -69,6 +69,7 @@ void StoreResources::Attempt(const Call &call, const std::function<void(LookupRe
 	const Slot slot(*this, call);
 	WaitOutPause(call);
 	WaitForRateLimit(call);
+	WaitOutPause(call);
 	Deadline deadline(call.cancellation, call.options.timeout);
 	auto reader = TakeIdleReader();
 	if (!reader) {
@@ -91,6 +92,11 @@ void StoreResources::Pause(Duration duration) {
 
 void StoreResources::WaitOutPause(const Call &call) {
 	for (unique_lock<mutex> guard(lock); Clock::now() < paused_until;) {
+		// A long pause is an outage, and should show as one.
+		if (const auto left = paused_until - Clock::now(); left > std::max<Duration>(call.options.timeout, 1min)) {
+			throw StoreError(StoreError::UNAVAILABLE,
+			                 "it has asked for no requests in the next " + to_string(left / 1s) + " s");
+		}
 		call.cancellation.Check();
 		slot_freed.wait_for(guard, Cancellation::POLL_INTERVAL);
 	}

@@ -77,9 +77,10 @@ void TemplateRows::FinishRow(idx_t key, idx_t row, string_view address) {
 	for (idx_t i = 0; i < scan.key_positions.size(); i++) {
 		auto &asked = request.keys.data[i];
 		auto &stated = rows.Page().data[scan.key_positions[i]];
-		if (FlatVector::IsNull(stated, row)) {
+		if (FlatVector::IsNull(stated, row) && !(json_decoder && json_decoder->HadField(scan.key_positions[i]))) {
 			unstated_count++;
-		} else if ((checks_stated_keys || is_ambiguous) && stated.GetValue(row) != asked.GetValue(key)) {
+		} else if ((checks_stated_keys || is_ambiguous) &&
+		           !Value::NotDistinctFrom(stated.GetValue(row), asked.GetValue(key))) {
 			request.metrics.Add("source.rows_of_other_keys", 1);
 			return rows.DropRow();
 		}

@@ -13,6 +13,10 @@ public:
 	//! The body, valid until the next call, or nothing for 404.
 	//! Any other status than 200 is a StoreError, which is transient for 429 and 5xx.
 	optional<string_view> Get(const string &url, const Deadline &deadline);
+	//! Of the last reply, whatever its status.
+	string_view Body() const {
+		return body;
+	}
 	void UseBasicAuthentication(const string &user, const string &password);
 
 private:

@@ -15,7 +15,8 @@ static string UrlPart(const CURLU &url, CURLUPart which, unsigned flags = CURLU_
 	return text ? text : "";
 }
 
-Url Url::Parse(const string &text, const vector<string> &schemes, const string &owner, const string &example) {
+Url Url::Parse(const string &text, const vector<string> &schemes, const string &owner, const string &example,
+               bool needs_host) {
 	const auto reject = [&](const string &reason) {
 		throw NamedError("INVALID_URL", {owner, reason, example});
 	};
@@ -23,14 +24,24 @@ Url Url::Parse(const string &text, const vector<string> &schemes, const string &
 	if (text.find('\0') != string::npos) {
 		reject("it has a NUL character");
 	}
-	if (const auto status = curl_url_set(parsed.get(), CURLUPART_URL, text.c_str(), CURLU_NON_SUPPORT_SCHEME);
+	if (text.find("://") == string::npos) {
+		reject("it has no scheme");
+	}
+	// Where the host is left out, libcurl would take the path for it.
+	const auto authority_end = std::min(text.find_first_of("/?", text.find("://") + 3), text.size());
+	const bool lacks_host = text[authority_end - 1] == '/' || text[authority_end - 1] == '@';
+	if (lacks_host && needs_host) {
+		reject("it has no host");
+	}
+	const auto whole = string(text).insert(authority_end, lacks_host ? "host" : "");
+	if (const auto status = curl_url_set(parsed.get(), CURLUPART_URL, whole.c_str(), CURLU_NON_SUPPORT_SCHEME);
 	    status != CURLUE_OK) {
 		reject(StringUtil::Lower(curl_url_strerror(status)));
 	}
 	Url url {.scheme = UrlPart(*parsed, CURLUPART_SCHEME, 0),
 	         .user = UrlPart(*parsed, CURLUPART_USER),
 	         .password = UrlPart(*parsed, CURLUPART_PASSWORD),
-	         .host = UrlPart(*parsed, CURLUPART_HOST, 0),
+	         .host = lacks_host ? "" : UrlPart(*parsed, CURLUPART_HOST, 0),
 	         .path = UrlPart(*parsed, CURLUPART_PATH).erase(0, 1)};
 	RememberSecret(url.password);
 	if (std::ranges::count(schemes, url.scheme) == 0) {

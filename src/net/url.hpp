@@ -9,7 +9,8 @@ namespace keyjoin {
 //! A URL's parts, decoded. Those that it lacks are empty.
 struct Url {
 	//! Throws INVALID_URL, which names `owner` and shows `example`, and never the text.
-	static Url Parse(const string &text, const vector<string> &schemes, const string &owner, const string &example);
+	static Url Parse(const string &text, const vector<string> &schemes, const string &owner, const string &example,
+	                 bool needs_host = true);
 
 	string scheme;
 	string user;

@@ -72,8 +72,9 @@ void BatchRunner::Create(const Cancellation &cancellation) {
 
 SinkHistory BatchRunner::History() const {
 	const bool is_stored = checkpoint && checkpoint->Metadata();
-	return {last_commit.pipeline_id, last_commit.batch,
-	        is_stored && checkpoint->Log().ReadPending(last_commit.batch + 1)};
+	const auto pending = is_stored ? checkpoint->Log().ReadPending(last_commit.batch + 1) : std::nullopt;
+	return {last_commit.pipeline_id, last_commit.batch, last_commit.output,
+	        pending ? optional<Json>(std::in_place, pending->output) : std::nullopt};
 }
 
 void BatchRunner::Recover(const Cancellation &cancellation) {
@@ -95,6 +96,14 @@ void BatchRunner::Recover(const Cancellation &cancellation) {
 			}
 		}
 		log.Sync();
+	}
+	// The option may have named another folder when that batch was committed.
+	if (auto &letters = last_commit.dead_letters; letters.contains("folder")) {
+		const Path path = UnescapeName(letters["folder"]);
+		if (OutputFolder folder(path, "json");
+		    path != query->settings.dead_letter && PathExists(folder.StagingFolder(last_commit.batch))) {
+			folder.Publish(last_commit.batch, letters);
+		}
 	}
 	Publish();
 }
@@ -124,10 +133,14 @@ bool BatchRunner::GatherInput(Duration max_wait, const Cancellation &cancellatio
 	       TakeInput(max_wait / static_cast<int64_t>(inputs.size()), cancellation);
 }
 
+bool BatchRunner::HasUncommittedInput() const {
+	return HoldsInput() || std::ranges::any_of(taken, [](auto &entry) { return entry.second != nullptr; });
+}
+
 bool BatchRunner::HasEnded() const {
-	return batch_context.IsLimitReached() || (!HoldsInput() && std::ranges::none_of(taken, [](auto &entry) {
-		       return entry.second != nullptr;
-	       }) && std::ranges::all_of(inputs, [](auto &input) { return input.cursor->HasEnded(); }));
+	return batch_context.IsLimitReached() || (!HasUncommittedInput() && std::ranges::all_of(inputs, [](auto &input) {
+		       return input.cursor->HasEnded();
+	       }));
 }
 
 bool BatchRunner::IsReplayable() const {
@@ -143,7 +156,7 @@ idx_t BatchRunner::Backlog() const {
 }
 
 void BatchRunner::RunBatch(const Cancellation &cancellation) {
-	if (queue->HasRoom() && Backlog() > 0) {
+	if (queue->HasRoom() && IsReplayable() && Backlog() > 0) {
 		TakeInput({}, cancellation);
 	}
 	const auto staged = queue->StageFirst(last_commit.batch + 1, cancellation);
@@ -151,7 +164,14 @@ void BatchRunner::RunBatch(const Cancellation &cancellation) {
 	if (staged.output.commit) {
 		auto log = checkpoint->Log();
 		log.WritePending(record);
-		staged.output.commit(cancellation);
+		try {
+			staged.output.commit(cancellation);
+		} catch (...) {
+			if (query->sink->Abort()) {
+				log.ResolvePending(record.batch, false);
+			}
+			throw;
+		}
 		log.ResolvePending(record.batch, true);
 	} else if (checkpoint) {
 		checkpoint->Log().Append(record);

@@ -31,6 +31,8 @@ public:
 	bool HoldsInput() const {
 		return !queue->IsEmpty();
 	}
+	//! Also counts what some sources gave before another one threw.
+	bool HasUncommittedInput() const;
 	//! False if abandoning the current input would lose it.
 	bool IsReplayable() const;
 	idx_t Backlog() const;

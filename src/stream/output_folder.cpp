@@ -63,7 +63,7 @@ void OutputFolder::Verify(const SinkHistory &history) const {
 	if (owner.value("pipeline_id", "?") != history.pipeline_id) {
 		throw NamedError("CHECKPOINT.OUTPUT_IN_USE", {folder.string()});
 	}
-	if (const auto published = PublishedBatch(); published > history.last_batch + (history.has_pending_batch ? 1 : 0)) {
+	if (const auto published = PublishedBatch(); published > history.last_batch + (history.pending_details ? 1 : 0)) {
 		throw NamedError("CHECKPOINT.BEHIND_OUTPUT",
 		                 {folder.string(), to_string(published), to_string(history.last_batch)});
 	}
@@ -113,7 +113,7 @@ Json OutputFolder::FinishStaging(idx_t batch) const {
 		}
 	}
 	std::ranges::for_each(folders, SyncPath);
-	return {{"files", std::move(files)}};
+	return {{"folder", EscapeName(folder.string())}, {"files", std::move(files)}};
 }
 
 void OutputFolder::Publish(idx_t batch, const Json &details) {

@@ -57,6 +57,11 @@ PipelineQuery::PipelineQuery(ClientContext &creator, const PipelineDefinition &d
 		if (batch_context.inputs.emplace(source->endpoint, nullptr).second) {
 			sources.push_back(source);
 		}
+		if (std::ranges::any_of(sources, [&](auto &other) {
+			    return other->endpoint == source->endpoint && other->cursor_options != source->cursor_options;
+		    })) {
+			throw NamedError("INVALID_PIPELINE.CONFLICTING_STREAMS", {name, source->endpoint.ToString()});
+		}
 	}
 	CheckEndpoints();
 }

@@ -68,7 +68,7 @@ private:
 		status.state = PipelineState::STOPPED;
 		if (error.Type() != ExceptionType::INTERRUPT) {
 			Fail(error);
-		} else if (runner->HoldsInput() && !runner->IsReplayable()) {
+		} else if (runner->HasUncommittedInput() && !runner->IsReplayable()) {
 			Fail(NamedError("BAD_INPUT.STDIN_ABANDONED", {status.name}));
 		}
 	}

@@ -36,8 +36,10 @@ struct SinkHistory {
 	string pipeline_id;
 	//! 0 before the first.
 	idx_t last_batch = 0;
-	//! Whether `last_batch + 1` may have been committed by the sink itself.
-	bool has_pending_batch = false;
+	//! That batch's `StagedOutput::details`.
+	Json last_details;
+	//! Those of `last_batch + 1`, if the sink itself may have committed it.
+	optional<Json> pending_details;
 };
 
 //! One thread uses it at a time, apart from `may_stage_ahead`. Constructing it writes nothing.
@@ -63,6 +65,10 @@ public:
 		return false;
 	}
 
+	//! Called after a `commit` threw, to release readers. True if the batch is certain not to have been committed.
+	virtual bool Abort() {
+		return false;
+	}
 	//! Shows a committed batch to readers. After a crash it is called again for the last batch.
 	virtual void Publish(idx_t, const Json &) {
 	}

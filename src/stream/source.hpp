@@ -98,6 +98,9 @@ public:
 	Columns columns;
 	//! Can be selected, and stay out of `*`.
 	Columns hidden_columns;
+	//! The options that decide which input a cursor gives. Calls with one endpoint share a cursor, and must agree on
+	//! them.
+	string cursor_options;
 	//! The columns were guessed from a sample, which is not good enough for a pipeline.
 	bool has_guessed_columns = false;
 	bool sets_bad_records_aside = false;

@@ -135,6 +135,8 @@ class Queries:
     def in_subquery(self):
         correlation = ["t.k2 = s.b"] if not self.world.store.is_sql and len(self.world.keys) == 2 else []
         where = self.where(self.pick([self.lookup_filter, self.residual]), *correlation)
+        if "s." in where and self.world.key_depends_on_time_zone:
+            return self.exists()  # in a correlated IN, DuckDB casts as if the zone were UTC, unlike its own `=`
         return self.use_truth(f"s.a {self.pick(['IN', 'NOT IN'])} (SELECT t.k1 FROM {self.side()}{where})")
 
     def in_with_several_columns(self):

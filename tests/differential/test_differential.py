@@ -78,11 +78,14 @@ def test_lookup_joins_equal_ordinary_joins(store, seed, cases, report):
         is_large = counts["worlds"] % 40 == 1 and not isinstance(store, HttpStore)  # which takes one key a request
         counts["worlds"] += 1
         with Engine() as engine:
-            engine.rows(f"SET TimeZone = '{rng.choice(['UTC', 'America/New_York'])}'")
+            zone = f"SET TimeZone = '{'UTC' if is_large else rng.choice(['UTC', 'America/New_York'])}'"
+            engine.rows(zone)
+            # DuckDB's optimizer has faults of its own, such as pruning a DATE = TIMESTAMPTZ by statistics in UTC.
+            oracle = engine.connection.cursor().execute(zone if is_large else f"{zone}; PRAGMA disable_optimizer")
             world = World(rng, engine, store, is_large=is_large)
             comparison = Comparison(engine, world, ONE_LARGE_REQUEST if is_large else rng.choice(OPTIONS), counts)
             for _ in range(CASES_PER_LARGE_WORLD if is_large else CASES_PER_WORLD):
-                comparison.check(Queries(world).draw(), engine.rows)
+                comparison.check(Queries(world).draw(), lambda sql, cursor=oracle: cursor.execute(sql).fetchall())
     report(dict(counts))
     assert counts["with_matches"] > cases / 10
     assert counts["large_requests"] > 0 or not store.takes_large_requests

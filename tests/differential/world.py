@@ -77,6 +77,8 @@ class World:
             rng.choice([kind for kind in family.stored_types if kind in store.types]) for family in chosen
         ]
         stream_types = [rng.choice(family.stored_types + family.more_stream_types) for family in chosen]
+        is_utc = engine.value("SELECT current_setting('TimeZone')") == "UTC"
+        self.key_depends_on_time_zone = not is_utc and [self.key_types[0], stream_types[0]].count("TIMESTAMPTZ") == 1
         self.keys = ["k1"] if not store.is_sql and rng.random() < 0.5 else ["k1", "k2"]
         small = ["0", "1", "2", "3", "4"]
         self.words = words = rng.sample(STORABLE_TEXT.values, 3)

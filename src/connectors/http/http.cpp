@@ -23,6 +23,25 @@ static vector<string> DecodedSegments(const string &url) {
 	return segments;
 }
 
+//! Without the user, and without the fixed values of the query. APIs take their keys in both.
+static string ShownUrl(string url) {
+	const auto authority = url.find("://") + 3;
+	if (const auto at = url.rfind('@', url.find_first_of("/?", authority)); at != string::npos) {
+		url.erase(authority, at + 1 - authority);
+	}
+	const auto question_mark = url.find('?');
+	if (question_mark == string::npos) {
+		return Redact(url);
+	}
+	const auto masked = [](const string &setting) {
+		const auto equals = setting.find('=');
+		return setting.find('{') != string::npos ? setting
+		                                         : setting.substr(0, equals == string::npos ? 0 : equals + 1) + "***";
+	};
+	return Redact(url.substr(0, question_mark + 1) +
+	              JoinWith(StringUtil::Split(url.substr(question_mark + 1), '&'), "&", masked));
+}
+
 namespace {
 
 class HttpTable : public TemplateTable {
@@ -38,7 +57,7 @@ public:
 			    "INVALID_URL",
 			    {"lookup_http", "a key may stand only in its path or query, and it can have no #", EXAMPLE_URL});
 		}
-		name = Redact(url);
+		name = ShownUrl(url);
 		percent_encodes = true;
 		default_options.max_requests_in_flight = CONNECTIONS;
 		fixed_odd_segments = CountOddSegments(example);

@@ -2,6 +2,8 @@
 
 #include "common/error.hpp"
 
+#include <ranges>
+
 namespace keyjoin {
 
 PartitionList ToPartitionList(const KafkaOffsets &offsets) {
@@ -11,6 +13,17 @@ PartitionList ToPartitionList(const KafkaOffsets &offsets) {
 		rd_kafka_topic_partition_list_add(list.get(), partition.first.c_str(), partition.second)->offset = offset;
 	}
 	return list;
+}
+
+static rd_kafka_resp_err_t AskForOffsets(rd_kafka_t *handle, decltype(&rd_kafka_committed) call, KafkaOffsets &offsets,
+                                         int wait_ms) {
+	const auto list = ToPartitionList(offsets);
+	auto code = offsets.empty() ? RD_KAFKA_RESP_ERR_NO_ERROR : call(handle, list.get(), wait_ms);
+	for (auto &entry : std::span(list->elems, offsets.size())) {
+		code = code == RD_KAFKA_RESP_ERR_NO_ERROR ? entry.err : code;
+		offsets[{entry.topic, entry.partition}] = entry.offset;
+	}
+	return code;
 }
 
 static bool IsLasting(rd_kafka_resp_err_t code) {
@@ -101,7 +114,7 @@ void KafkaClient::Repeat(const Cancellation &cancellation, const std::function<r
 	static constexpr Duration LONGEST_WAIT = 2s;
 	const auto end = Clock::now() + settings.timeout;
 	for (Duration wait = 250ms;; wait = std::min(wait * 2, LONGEST_WAIT)) {
-		cancellation.Check();
+		// Cancelling is left to the sleep below, so that a commit that can finish does.
 		const auto code = call(static_cast<int>(wait / 1ms));
 		if (code == RD_KAFKA_RESP_ERR_NO_ERROR) {
 			*settings.was_admitted = true;
@@ -165,12 +178,17 @@ KafkaOffsets KafkaClient::Partitions(const vector<string> &topics, const Cancell
 	return partitions;
 }
 
-optional<KafkaOffsets> KafkaClient::TryPartitions(const vector<string> &topics, Duration wait) {
+optional<KafkaOffsets> KafkaClient::TryEnds(const vector<string> &topics, Duration wait) {
 	KafkaOffsets partitions;
 	const auto is_listed = [&](auto &topic) {
 		return ListPartitions(topic, static_cast<int>(wait / 1ms), partitions) == RD_KAFKA_RESP_ERR_NO_ERROR;
 	};
-	return std::ranges::all_of(topics, is_listed) ? optional(partitions) : std::nullopt;
+	if (!std::ranges::all_of(topics, is_listed)) {
+		return std::nullopt;
+	}
+	std::ranges::fill(partitions | std::views::values, RD_KAFKA_OFFSET_END);
+	const auto code = AskForOffsets(handle, rd_kafka_offsets_for_times, partitions, static_cast<int>(wait / 1ms));
+	return code == RD_KAFKA_RESP_ERR_NO_ERROR ? optional(partitions) : std::nullopt;
 }
 
 string KafkaClient::ClusterId() const {
@@ -183,20 +201,26 @@ string KafkaClient::ClusterId() const {
 KafkaOffsets KafkaClient::Query(const KafkaOffsets &input, const Cancellation &cancellation,
                                 decltype(&rd_kafka_committed) call) {
 	KafkaOffsets output;
-	Repeat(cancellation, [&](int wait_ms) {
-		const auto list = ToPartitionList(input);
-		auto code = input.empty() ? RD_KAFKA_RESP_ERR_NO_ERROR : call(handle, list.get(), wait_ms);
-		for (auto &entry : std::span(list->elems, input.size())) {
-			code = code == RD_KAFKA_RESP_ERR_NO_ERROR ? entry.err : code;
-			output[{entry.topic, entry.partition}] = entry.offset;
-		}
-		return code;
-	});
+	Repeat(cancellation, [&](int wait_ms) { return AskForOffsets(handle, call, output = input, wait_ms); });
 	return output;
 }
 
 KafkaOffsets KafkaClient::OffsetsAt(const KafkaOffsets &times, const Cancellation &cancellation) {
 	return Query(times, cancellation, rd_kafka_offsets_for_times);
+}
+
+pair<int64_t, string> KafkaClient::CommittedWithNote(const TopicPartition &partition,
+                                                     const Cancellation &cancellation) {
+	pair<int64_t, string> answer;
+	Repeat(cancellation, [&](int wait_ms) {
+		const auto list = ToPartitionList({{partition, 0}});
+		const auto code = rd_kafka_committed(handle, list.get(), wait_ms);
+		auto &entry = *list->elems;
+		answer = {entry.offset,
+		          entry.metadata ? string(static_cast<const char *>(entry.metadata), entry.metadata_size) : ""};
+		return code == RD_KAFKA_RESP_ERR_NO_ERROR ? entry.err : code;
+	});
+	return answer;
 }
 
 KafkaOffsets KafkaClient::Committed(const KafkaOffsets &partitions, const Cancellation &cancellation) {

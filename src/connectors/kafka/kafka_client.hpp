@@ -30,13 +30,16 @@ public:
 
 	//! Of the topics' partitions, each with the offset 0.
 	KafkaOffsets Partitions(const vector<string> &topics, const Cancellation &cancellation);
-	//! One attempt. Nothing if it fails.
-	optional<KafkaOffsets> TryPartitions(const vector<string> &topics, Duration wait);
+	//! Where each of their partitions ends, from its leader. One attempt, and nothing if it fails.
+	optional<KafkaOffsets> TryEnds(const vector<string> &topics, Duration wait);
 	string ClusterId() const;
 	//! For each partition, the first offset at or after a time in milliseconds, or RD_KAFKA_OFFSET_BEGINNING or _END.
 	KafkaOffsets OffsetsAt(const KafkaOffsets &times, const Cancellation &cancellation);
 	//! Those of the group. Negative where it has none.
 	KafkaOffsets Committed(const KafkaOffsets &partitions, const Cancellation &cancellation);
+
+	//! The group's offset in one partition, with its metadata.
+	pair<int64_t, string> CommittedWithNote(const TopicPartition &partition, const Cancellation &cancellation);
 
 	//! For calls that take a timeout in milliseconds, and continue where they were if they are repeated.
 	void Repeat(const Cancellation &cancellation, const std::function<rd_kafka_resp_err_t(int)> &call);

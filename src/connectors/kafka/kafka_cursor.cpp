@@ -62,11 +62,9 @@ public:
 
 	void EndAtCurrentInput(const Cancellation &cancellation) override {
 		Start(cancellation);
-		auto times = positions;
-		std::ranges::fill(times | std::views::values, RD_KAFKA_OFFSET_END);
-		auto found = consumer.OffsetsAt(times, cancellation);
+		auto found = AllAt(positions, RD_KAFKA_OFFSET_END, cancellation);
 		for (auto &[partition, end] : found) {
-			if (positions[partition] > end && !source.settings.config.contains("auto.offset.reset")) {
+			if (positions[partition] > end) {
 				ThrowOffsetsLost(partition);
 			}
 		}
@@ -76,11 +74,11 @@ public:
 	shared_ptr<StreamBatch> Next(Duration max_wait, const Cancellation &cancellation) override {
 		Start(cancellation);
 		consumer.Serve();
-		WatchCluster();
 		if (progress) {
 			progress->Report(done);
 		}
 		Gather(max_wait, cancellation);
+		WatchCluster();
 		// Transaction markers move the position without a row. Were that never stored, retention would seem to
 		// have taken unread offsets.
 		const bool has_moved = positions != handed_out && (IsAtEnd() || Clock::now() >= handed_out_at + 1s);
@@ -150,11 +148,32 @@ private:
 		if (const auto actual = consumer.ClusterId(); actual != cluster) {
 			throw NamedError("KAFKA.OTHER_CLUSTER", {source.settings.brokers, actual, cluster});
 		}
-		Assign(done);
+		Assign(WithinTheLog(done, cancellation));
+		handed_out = done;
 		// A partition that the checkpoint lacks was added since, so all of it is new.
 		Assign(partitions);
 		next_look_at = Clock::now() + LOOK_INTERVAL;
 		has_started = true;
+	}
+
+	//! Applies `auto.offset.reset` to offsets beyond the end. librdkafka would only once it fetches.
+	KafkaOffsets WithinTheLog(KafkaOffsets offsets, const Cancellation &cancellation) {
+		const auto policy = source.settings.config.find("auto.offset.reset");
+		if (policy == source.settings.config.end() || policy->second == "error") {
+			return offsets;
+		}
+		const bool skips_to_end = policy->second == "latest" || policy->second == "largest" || policy->second == "end";
+		const auto targets =
+		    AllAt(offsets, skips_to_end ? RD_KAFKA_OFFSET_END : RD_KAFKA_OFFSET_BEGINNING, cancellation);
+		for (auto &[partition, end] : AllAt(offsets, RD_KAFKA_OFFSET_END, cancellation)) {
+			offsets[partition] = offsets[partition] > end ? targets.at(partition) : offsets[partition];
+		}
+		return offsets;
+	}
+
+	KafkaOffsets AllAt(KafkaOffsets partitions, int64_t time, const Cancellation &cancellation) {
+		std::ranges::fill(partitions | std::views::values, time);
+		return consumer.OffsetsAt(partitions, cancellation);
 	}
 
 	void Assign(KafkaOffsets partitions) {
@@ -168,14 +187,34 @@ private:
 		}
 	}
 
+	//! One that was behind at the last look and has not moved, although we have read all that was fetched.
+	optional<TopicPartition> FindStuckPartition(const KafkaOffsets &latest) {
+		optional<TopicPartition> stuck;
+		const auto earlier = std::exchange(behind_at_last_look, {});
+		for (auto &[partition, position] : positions) {
+			if (latest.contains(partition) && position < latest.at(partition)) {
+				behind_at_last_look[partition] = position;
+				stuck =
+				    has_drained && earlier.contains(partition) && earlier.at(partition) == position ? partition : stuck;
+			}
+		}
+		has_drained = false;
+		return stuck;
+	}
+
 	//! Finds new partitions. It also notices an outage, through which librdkafka would wait in silence.
 	void WatchCluster() {
 		if (Clock::now() < next_look_at) {
 			return;
 		}
 		const auto asked_at = Clock::now();
-		if (const auto partitions = consumer.TryPartitions(source.topics, failing_since ? 2s : 500ms)) {
-			Assign(ends ? KafkaOffsets() : *partitions);
+		auto latest = consumer.TryEnds(source.topics, failing_since ? 2s : 500ms);
+		const auto stuck = latest ? FindStuckPartition(ends.value_or(*latest)) : std::nullopt;
+		if (latest && !ends) {
+			std::ranges::fill(*latest | std::views::values, 0);
+			Assign(*latest);
+		}
+		if (latest && !stuck) {
 			failing_since.reset();
 			next_look_at = Clock::now() + LOOK_INTERVAL;
 			return;
@@ -183,7 +222,9 @@ private:
 		failing_since = failing_since.value_or(asked_at);
 		if (Clock::now() >= *failing_since + source.settings.timeout) {
 			consumer.Fail(RD_KAFKA_RESP_ERR__TIMED_OUT,
-			              "no broker has described the topic for " + FormatDuration(source.settings.timeout));
+			              (stuck ? stuck->first + ", partition " + to_string(stuck->second) + ", could not be fetched"
+			                     : "some partition's leader has not answered") +
+			                  " for " + FormatDuration(source.settings.timeout));
 		}
 		next_look_at = Clock::now() + 500ms;
 	}
@@ -223,6 +264,7 @@ private:
 		for (const auto *message : received) {
 			Accept(*message);
 		}
+		has_drained |= received.empty();
 		return !received.empty();
 	}
 
@@ -284,6 +326,8 @@ private:
 	Clock::time_point handed_out_at;
 	Clock::time_point next_look_at;
 	optional<Clock::time_point> failing_since;
+	KafkaOffsets behind_at_last_look;
+	bool has_drained = false;
 };
 
 } // namespace

@@ -1,6 +1,7 @@
 #include "common/error.hpp"
 #include "common/text.hpp"
 #include "connectors/kafka/kafka_source.hpp"
+#include "duckdb/common/types/uuid.hpp"
 
 namespace keyjoin {
 
@@ -58,7 +59,8 @@ static string MessagesSql(Options &options, const SinkQuery &query) {
 namespace {
 
 //! Writes each batch in one transaction, together with a marker that holds the batch's number.
-//! The marker is the offset of a consumer group of the pipeline's own, so it needs no topic.
+//! The marker is the offset of a consumer group of the pipeline's own, so it needs no topic. Its metadata is the id of
+//! the attempt, which tells our pending batch from one that a copy of the checkpoint committed under that number.
 class KafkaSink : public Sink {
 public:
 	KafkaSink(KafkaSettings settings_p, string topic_p, string sql)
@@ -76,8 +78,7 @@ public:
 	}
 
 	bool Open(const SinkHistory &history, const Cancellation &cancellation) override {
-		// Only a failed transaction costs the producer, and only such a one can be pending.
-		if (producer && !history.has_pending_batch) {
+		if (producer && !history.pending_details) {
 			return false;
 		}
 		producer.reset();
@@ -89,64 +90,81 @@ public:
 		                                                  {"retry.backoff.ms", "10"}},
 		                                     KafkaConfig {{"delivery.report.only.error", "true"}});
 		opened->Partitions({topic}, cancellation);
+		cluster = opened->ClusterId();
+		if (auto &earlier = history.pending_details ? *history.pending_details : history.last_details;
+		    earlier.is_object() && earlier.value("cluster", "") != cluster) {
+			throw NamedError("KAFKA.OTHER_CLUSTER", {settings.brokers, cluster, earlier.value("cluster", "")});
+		}
 		// This fences any earlier producer, and settles its transaction.
 		opened->RepeatChecked(cancellation,
 		                      [&](int wait_ms) { return rd_kafka_init_transactions(opened->Handle(), wait_ms); });
-		const auto marker = ReadMarker(cancellation);
-		const auto newest = history.last_batch + (history.has_pending_batch ? 1 : 0);
-		if (marker && *marker > newest) {
+		const auto [marker, attempt] = ReadMarker(cancellation);
+		const bool was_committed = history.pending_details && history.pending_details->value("attempt", "?") == attempt;
+		if (std::cmp_greater(marker, history.last_batch) && !was_committed) {
 			throw NamedError("CHECKPOINT.BEHIND_OUTPUT",
-			                 {endpoint.ToString(), to_string(*marker), to_string(history.last_batch)});
+			                 {endpoint.ToString(), to_string(marker), to_string(history.last_batch)});
 		}
-		if (!marker && history.has_pending_batch) {
-			throw NamedError("KAFKA.MARKER_EXPIRED", {to_string(newest), topic, marker_group});
+		if (marker < 0 && history.pending_details) {
+			throw NamedError("KAFKA.MARKER_EXPIRED", {to_string(history.last_batch + 1), topic, marker_group});
+		}
+		if (marker < 0) {
+			// So that a crash in the next batch finds one.
+			Transact(*opened, history.last_batch, "", nullptr, cancellation);
 		}
 		producer = std::move(opened);
-		if (!marker) {
-			// So that a crash in the next batch finds one.
-			Transact(history.last_batch, nullptr, cancellation);
-		}
-		return history.has_pending_batch && marker == newest;
+		return was_committed;
 	}
 
 	StagedOutput Stage(idx_t batch, const BatchExecutor &execute) override {
 		const shared_ptr<QueryResult> result = execute(sql);
 		auto &rows = result->Cast<MaterializedQueryResult>().Collection();
-		StagedOutput output {rows.Count()};
+		const auto attempt = UUID::ToString(UUID::GenerateRandomUUID());
+		StagedOutput output {rows.Count(), {{"cluster", cluster}, {"attempt", attempt}}};
 		if (rows.Count() > 0) {
-			output.commit = [this, batch, result, &rows](const Cancellation &cancellation) {
-				Transact(batch, &rows, cancellation);
+			output.commit = [this, batch, attempt, result, &rows](const Cancellation &cancellation) {
+				Transact(*producer, batch, attempt, &rows, cancellation);
 			};
 		}
 		return output;
 	}
 
+	bool Abort() override {
+		const auto failed = std::move(producer);
+		rd_kafka_error_destroy(rd_kafka_abort_transaction(failed->Handle(), 2000));
+		return !has_asked_to_commit;
+	}
+
 private:
-	optional<idx_t> ReadMarker(const Cancellation &cancellation) const {
+	//! Negative if there is none.
+	pair<int64_t, string> ReadMarker(const Cancellation &cancellation) const {
 		KafkaClient reader(
 		    RD_KAFKA_CONSUMER, settings, {},
 		    {{"group.id", marker_group}, {"enable.auto.commit", "false"}, {"isolation.level", "read_committed"}});
-		const auto offset = reader.Committed({{{topic, 0}, 0}}, cancellation).begin()->second;
-		return offset < 0 ? std::nullopt : optional<idx_t>(offset);
+		return reader.CommittedWithNote({topic, 0}, cancellation);
 	}
 
-	void Transact(idx_t batch, const ColumnDataCollection *rows, const Cancellation &cancellation) {
-		auto client = std::move(producer);
-		auto *handle = client->Handle();
+	void Transact(KafkaClient &client, idx_t batch, const string &attempt, const ColumnDataCollection *rows,
+	              const Cancellation &cancellation) {
+		has_asked_to_commit = false;
+		auto *handle = client.Handle();
 		const std::unique_ptr<rd_kafka_consumer_group_metadata_t, decltype(&rd_kafka_consumer_group_metadata_destroy)>
 		    group(rd_kafka_consumer_group_metadata_new(marker_group.c_str()), rd_kafka_consumer_group_metadata_destroy);
 		const auto marker = ToPartitionList({{{topic, 0}, static_cast<int64_t>(batch)}});
-		client->RepeatChecked(cancellation, [&](int) { return rd_kafka_begin_transaction(handle); });
+		marker->elems->metadata = strdup(attempt.c_str()); // the list frees it
+		marker->elems->metadata_size = attempt.size();
+		client.RepeatChecked(cancellation, [&](int) { return rd_kafka_begin_transaction(handle); });
 		if (rows) {
 			for (auto &chunk : rows->Chunks()) {
-				Produce(*client, chunk, cancellation);
+				Produce(client, chunk, cancellation);
 			}
 		}
-		client->RepeatChecked(cancellation, [&](int wait_ms) {
+		client.RepeatChecked(cancellation, [&](int wait_ms) {
 			return rd_kafka_send_offsets_to_transaction(handle, marker.get(), group.get(), wait_ms);
 		});
-		client->RepeatChecked(cancellation, [&](int wait_ms) { return rd_kafka_commit_transaction(handle, wait_ms); });
-		producer = std::move(client);
+		client.Repeat(cancellation, [&](int wait_ms) { return rd_kafka_flush(handle, wait_ms); });
+		client.Serve();
+		has_asked_to_commit = true;
+		client.RepeatChecked(cancellation, [&](int wait_ms) { return rd_kafka_commit_transaction(handle, wait_ms); });
 	}
 
 	using Headers = std::unique_ptr<rd_kafka_headers_t, decltype(&rd_kafka_headers_destroy)>;
@@ -198,6 +216,8 @@ private:
 	const string topic;
 	const string sql;
 	string marker_group;
+	string cluster;
+	bool has_asked_to_commit = false;
 	//! Null after a failure. A new one starts from a known state.
 	unique_ptr<KafkaClient> producer;
 };

@@ -39,6 +39,7 @@ KafkaSource::KafkaSource(ClientContext &context, Options &options)
       max_rows(options.TakeCount("max_rows_per_batch", 1).value_or(200000)) {
 	endpoint = {"kafka", settings.brokers + "/" + StringUtil::Join(topics, ",")};
 	backlog_unit = "messages";
+	cursor_options = Json::array({start.ToString(), group, settings.config}).dump();
 	hidden_columns = {{"_key", LogicalType::BLOB},
 	                  {"_topic", LogicalType::VARCHAR},
 	                  {"_partition", LogicalType::INTEGER},

@@ -64,6 +64,10 @@ KafkaStart::KafkaStart(ClientContext &context, Options &options, const vector<st
 	}
 }
 
+string KafkaStart::ToString() const {
+	return Json::array({time, is_committed, given}).dump();
+}
+
 KafkaOffsets KafkaStart::Resolve(KafkaClient &consumer, const string &group, const KafkaOffsets &partitions,
                                  const Cancellation &cancellation) const {
 	auto offsets = is_committed ? consumer.Committed(partitions, cancellation) : given;

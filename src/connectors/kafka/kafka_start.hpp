@@ -12,6 +12,7 @@ public:
 	//! An offset for each of the `partitions`. `consumer` belongs to `group`.
 	KafkaOffsets Resolve(KafkaClient &consumer, const string &group, const KafkaOffsets &partitions,
 	                     const Cancellation &cancellation) const;
+	string ToString() const;
 	bool NeedsGroup() const {
 		return is_committed;
 	}

@@ -24,10 +24,14 @@ Json SchemaRegistry::Get(const string &path, const Cancellation &cancellation) {
 	for (int attempt = 1;; attempt++) {
 		try {
 			const auto body = client.Get(url + path, Deadline(cancellation, timeout));
-			if (!body) {
+			auto reply = Json::parse(client.Body(), nullptr, false);
+			// Its own codes for an unknown subject, version and schema. Any other 404 is a proxy's, or a wrong URL's.
+			if (!body && reply.is_object() && reply["error_code"] >= 40401 && reply["error_code"] <= 40403) {
 				throw BadRecord("the schema registry has no " + path);
 			}
-			auto reply = Json::parse(*body, nullptr, false);
+			if (!body) {
+				throw StoreError(StoreError::UNAVAILABLE, "HTTP status 404, and not from a registry");
+			}
 			if (!reply.is_object() || !reply["schema"].is_string()) {
 				throw StoreError(StoreError::BAD_REPLY, "its answer for " + path + " holds no schema");
 			}

@@ -42,11 +42,9 @@ private:
 //! The secret's fields, overridden by what the URL gives.
 static Options MysqlConnectionOptions(ClientContext &context, const string &text, Options &options) {
 	auto fields = TakeSecret(context, options, "mysql");
-	if (text.ends_with("://")) {
-		return {"a MySQL URL", fields};
-	}
+
 	const auto url = Url::Parse(text, {"mysql", "mariadb"}, "a MySQL database",
-	                            "mysql://user:password@host:3306/database?ssl_mode=required");
+	                            "mysql://user:password@host:3306/database?ssl_mode=required", false);
 	auto given = url.query;
 	given.merge(std::map<string, string> {
 	    {"host", url.host.starts_with('[') ? url.host.substr(1, url.host.size() - 2) : url.host},

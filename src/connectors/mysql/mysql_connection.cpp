@@ -68,13 +68,27 @@ RESULT MysqlConnection::Run(const Deadline &deadline, int (*start)(RESULT *, HAN
 	return result;
 }
 
+//! The library's callback is not told its connection.
+static thread_local MYSQL *connecting = nullptr;
+
+static int AcceptAnyCertificate(void *, unsigned) {
+	connecting->net.tls_verify_status = MARIADB_TLS_VERIFY_OK;
+	return 0;
+}
+
 void MysqlConnection::Configure(const MysqlSettings &settings) {
 	const auto set = [&](mysql_option option, const void *value) {
 		mysql_options(connection.get(), option, value);
 	};
 	const unsigned protocol = settings.socket.empty() ? MYSQL_PROTOCOL_TCP : MYSQL_PROTOCOL_SOCKET;
 	const unsigned no_local_files = 0;
-	const auto verifies = static_cast<my_bool>(settings.ssl_mode == "verify_identity");
+	// Only while it verifies does the library refuse a server without TLS before it logs in.
+	const auto verifies =
+	    static_cast<my_bool>(settings.ssl_mode == "verify_identity" || settings.ssl_mode == "required");
+	if (settings.ssl_mode == "required") {
+		connecting = connection.get();
+		mysql_optionsv(connection.get(), MARIADB_OPT_TLS_VERIFICATION_CALLBACK, AcceptAnyCertificate);
+	}
 	const auto uses_tls = static_cast<my_bool>(settings.ssl_mode != "disabled");
 	set(MYSQL_OPT_NONBLOCK, nullptr);
 	set(MYSQL_OPT_PROTOCOL, &protocol);
@@ -110,9 +124,7 @@ MysqlConnection::MysqlConnection(const MysqlSettings &settings, const Deadline &
 	        0) {
 		ThrowMysqlError(mysql_errno(handle), mysql_error(handle));
 	}
-	if (settings.ssl_mode == "required" && !mysql_get_ssl_cipher(handle)) {
-		throw StoreError(StoreError::REJECTED, "the server does not offer TLS");
-	}
+
 	is_between_queries = true;
 }
 
