@@ -51,7 +51,8 @@ def time_to_parquet(kafka: Kafka, topic: str, postgres: Postgres, folder: Path, 
         {events_view(kafka, topic)}
         SET VARIABLE started = epoch_us(now());
         CREATE PIPELINE p INTO 'out' WITH (trigger = 'available_now') AS {query};
-        SELECT (epoch_us(now()) - getvariable('started')) / 1e6, output_rows, coalesce(metrics['lookup.keys'], 0), coalesce(match_rate, 1)
+        SELECT (epoch_us(now()) - getvariable('started')) / 1e6, output_rows,
+               coalesce(metrics['lookup.keys'], 0), coalesce(match_rate, 1)
         FROM keyjoin_pipelines()"""
     seconds, *counts = run_process(
         program("keyjoin"), "sql", "--format", "csv", "--no-header", script, cwd=folder

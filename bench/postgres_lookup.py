@@ -41,7 +41,7 @@ def time_fetch(postgres: Postgres, folder: Path, request_size: int, expected_row
 
 
 def time_copy(folder: Path) -> float:
-    """DuckDB's own reader and writer, with no join and our sink's options. Without start-up, which favours the floor."""
+    """DuckDB's own reader and writer, our sink's options and no join. Without start-up, which favours the floor."""
     script = (
         "SET VARIABLE started = epoch_us(now());"
         f"COPY (FROM read_json('events/*.json', format = 'newline_delimited', columns = {EVENT_COLUMNS})) "
@@ -84,7 +84,8 @@ def join_in_postgres(postgres: Postgres, folder: Path) -> None:
 def check_rows(folder: Path) -> None:
     [(rows, wrong)] = duckdb.execute(f"""
         SELECT count(*), count(*) FILTER (actual IS DISTINCT FROM expected)
-        FROM read_parquet('{folder}/out/*.parquet') actual POSITIONAL JOIN read_csv('{folder}/expected.csv') expected""").fetchall()
+        FROM read_parquet('{folder}/out/*.parquet') actual
+        POSITIONAL JOIN read_csv('{folder}/expected.csv') expected""").fetchall()
     if rows != FILES * EVENTS_PER_FILE or wrong:
         raise RuntimeError(f"{wrong} of {rows} rows differ from PostgreSQL's own join")
 

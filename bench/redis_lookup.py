@@ -34,7 +34,8 @@ def time_bare_client(server: Redis, folder: Path, pipeline: tuple[int, int]) -> 
 def time_keyjoin(server: Redis, folder: Path) -> float:
     columns = "{id: 'BIGINT', name: 'VARCHAR', tier: 'VARCHAR', score: 'DOUBLE'}"
     query = f"""SELECT count(*) FILTER (name = 'customer-' || id AND tier = 'gold' AND score = id % 1000 / 10)
-        FROM stream_files('keys.parquet') JOIN lookup_redis('{server.url()}', 'customer:{{id}}', columns = {columns}) USING (id)"""
+        FROM stream_files('keys.parquet')
+        JOIN lookup_redis('{server.url()}', 'customer:{{id}}', columns = {columns}) USING (id)"""
     done = run_process(program("keyjoin"), "sql", "--no-header", query, cwd=folder)
     if int(done.output) != KEYS:
         raise RuntimeError(f"only {done.output} rows are right")
@@ -53,7 +54,8 @@ def run(rounds: int) -> list[Target]:
         )
     print(f"\nRedis lookups of {KEYS:,} distinct keys; medians of {rounds} rounds")
     print(
-        f"  bare hiredis client {spread(bare)}, {KEYS / statistics.median(bare):,.0f} keys/s; depth and connections {best}"
+        f"  bare hiredis client {spread(bare)}, {KEYS / statistics.median(bare):,.0f} keys/s;"
+        f" depth and connections {best}"
     )
     print(f"  keyjoin             {spread(ours)}, {KEYS / statistics.median(ours):,.0f} keys/s", flush=True)
     return [

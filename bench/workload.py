@@ -14,7 +14,8 @@ def create_customers(postgres: Postgres, count: int) -> None:
     with postgres.connect() as connection:
         connection.execute(
             "CREATE UNLOGGED TABLE customers AS SELECT id::bigint, 'customer-' || id AS name,"
-            " (ARRAY['bronze', 'silver', 'gold', 'platinum'])[1 + id %% 4] AS tier, (id * 7 %% 1000) / 10.0::float8 AS score"
+            " (ARRAY['bronze', 'silver', 'gold', 'platinum'])[1 + id %% 4] AS tier,"
+            " (id * 7 %% 1000) / 10.0::float8 AS score"
             " FROM generate_series(1, %s) AS id",
             [count],
         )

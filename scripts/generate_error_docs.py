@@ -41,7 +41,8 @@ def main() -> None:
         for error in members:
             name = error["name"].split(".")[-1]
             print(
-                f"| `{name}` | {error['sqlstate']} | {error['kind']} | {cell(error['message'])} | {cell(error['remedy'])} |"
+                f"| `{name}` | {error['sqlstate']} | {error['kind']} |"
+                f" {cell(error['message'])} | {cell(error['remedy'])} |"
             )
 
 

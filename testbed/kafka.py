@@ -39,6 +39,7 @@ class Kafka(Server):
         (self.folder / "keystore.pem").write_text(key.read_text() + certificate.read_text())
         controller = f"{HOST}:{free_port()}"
         direct = f"PLAINTEXT://{self.brokers},SASL_SSL://{HOST}:{self.secure_port}"
+        protocols = "PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,PROXIED:PLAINTEXT,CONTROLLER:PLAINTEXT"
         login = f'org.apache.kafka.common.security.plain.PlainLoginModule required user_{USER}="{PASSWORD}";'
         settings = {
             "process.roles": "broker,controller",
@@ -47,7 +48,7 @@ class Kafka(Server):
             "controller.listener.names": "CONTROLLER",
             "listeners": f"{direct},PROXIED://{HOST}:{self.behind_proxy_port},CONTROLLER://{controller}",
             "advertised.listeners": f"{direct},PROXIED://{HOST}:{self.proxy_port}",
-            "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,PROXIED:PLAINTEXT,CONTROLLER:PLAINTEXT",
+            "listener.security.protocol.map": protocols,
             "sasl.enabled.mechanisms": "PLAIN",
             "listener.name.sasl_ssl.plain.sasl.jaas.config": login,
             "ssl.keystore.type": "PEM",

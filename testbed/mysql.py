@@ -32,7 +32,8 @@ class Mysql(Server):
     def prepare(self) -> None:
         make_certificate(self.folder)
         (self.folder / "init.sql").write_text(
-            f"CREATE USER IF NOT EXISTS {USER}@'{HOST}' IDENTIFIED BY '{PASSWORD}';\nGRANT ALL ON *.* TO {USER}@'{HOST}';\nCOMMIT;\n"
+            f"CREATE USER IF NOT EXISTS {USER}@'{HOST}' IDENTIFIED BY '{PASSWORD}';\n"
+            f"GRANT ALL ON *.* TO {USER}@'{HOST}';\nCOMMIT;\n"
         )
         installer = [f"{self.mariadb}/bin/mariadb-install-db", *self.common]
         initializer = [str(self.program), *self.common, "--initialize-insecure"]

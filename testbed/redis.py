@@ -1,7 +1,7 @@
 """Redis with a password, on a plain port and a TLS port, alone or as a cluster."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import redis
@@ -51,7 +51,7 @@ def redis_cluster(size: int) -> Iterator[list[Redis]]:
     with contextlib.ExitStack() as stack:
         bus_ports = [str(free_port()) for _ in range(size)]
         nodes = [stack.enter_context(Redis("--cluster-enabled", "yes", "--cluster-port", port)) for port in bus_ports]
-        calls = [node.connect().execute_command for node in nodes]
+        calls: list[Callable[..., object]] = [node.connect().execute_command for node in nodes]
         for i, call in enumerate(calls):
             call("CLUSTER", "ADDSLOTSRANGE", SLOTS * i // size, SLOTS * (i + 1) // size - 1)
             call("CLUSTER", "MEET", HOST, nodes[0].port, bus_ports[0])

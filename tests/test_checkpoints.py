@@ -116,7 +116,8 @@ def test_a_view_keeps_its_hint_in_the_database_file(sqlite):
     with Engine("views.duckdb") as engine:
         engine.rows(sqlite.attach_sql())
         engine.rows(
-            "CREATE VIEW v AS SELECT /*+ EXTERNAL_LOOKUP(c) */ name FROM range(1, 3) r(id) JOIN db.customers c USING (id)"
+            "CREATE VIEW v AS SELECT /*+ EXTERNAL_LOOKUP(c) */ name"
+            " FROM range(1, 3) r(id) JOIN db.customers c USING (id)"
         )
     with Engine("views.duckdb") as engine:
         assert "keyjoin_hint(1, 'EXTERNAL_LOOKUP(c)')" in engine.value(

@@ -33,7 +33,7 @@ def test_killed_at_random_moments(postgres, seed):
             files += 1
         with running("run", "job.sql", env={"RUN": str(kills)}) as process:
             if rng.random() < 0.8:
-                wait_until(lambda count=len(seen): len(published_files()) > count, "a batch")
+                wait_until(lambda before=seen: len(published_files()) > len(before), "a batch")
             time.sleep(rng.uniform(0, 0.05))
             kills += process.poll() is None
         now = published_files()

@@ -75,7 +75,10 @@ def test_timestamps_read_as_cast_reads_them(engine, kind, seed):
     source = (
         f"stream_files('rows.json', columns = {{text: 'VARCHAR', moment: '{kind}'}}, on_bad_record = 'dead_letter')"
     )
-    cast = f"SELECT text, TRY_CAST(text AS {kind})::VARCHAR AS moment FROM read_json('rows.json', columns = {{text: 'VARCHAR'}})"
+    cast = (
+        f"SELECT text, TRY_CAST(text AS {kind})::VARCHAR AS moment"
+        f" FROM read_json('rows.json', columns = {{text: 'VARCHAR'}})"
+    )
     assert engine.rows(f"SELECT text, moment::VARCHAR FROM {source}") == engine.rows(f"{cast} WHERE moment IS NOT NULL")
 
 

@@ -92,7 +92,8 @@ def test_five_million_matches_of_one_key_do_not_stay_in_memory(engine, postgres)
 def test_a_cancelled_query_stops_on_the_server_and_detach_closes_the_pool(engine, postgres):
     postgres.execute("CREATE VIEW slow AS SELECT 1::bigint AS k FROM pg_sleep(600)")
     engine.stream("asked", "SELECT 1 AS k")
-    script = f"{postgres.attach_sql(options="TIMEOUT '1s', RETRIES 0")}; FROM stream_files('asked.parquet') JOIN db.slow USING (k)"
+    attach = postgres.attach_sql(options="TIMEOUT '1s', RETRIES 0")
+    script = f"{attach}; FROM stream_files('asked.parquet') JOIN db.slow USING (k)"
     assert "[LOOKUP_FAILED.TIMEOUT]" in keyjoin("sql", script, status=1).stderr
     wait_until(lambda: postgres.sessions() == 0, "the query to be cancelled")
     engine.rows(postgres.attach_sql())

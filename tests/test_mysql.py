@@ -57,7 +57,8 @@ def test_each_type_reads_right_and_serves_as_a_key_in_any_time_zone(engine, mysq
 )
 def test_a_collation_cannot_change_a_result(engine, mysql, collation):
     mysql.execute(
-        f"CREATE TABLE t (k varchar(9) COLLATE {collation}, KEY (k)); INSERT INTO t VALUES ('a'), ('A'), ('a '), ('ä'), ('?')"
+        f"CREATE TABLE t (k varchar(9) COLLATE {collation}, KEY (k));"
+        " INSERT INTO t VALUES ('a'), ('A'), ('a '), ('ä'), ('?')"
     )
     engine.stream("asked", "SELECT unnest(['a', 'A', 'a ', 'a  ', 'ä', '🦆']) AS k")
     for size in (1, 100):
@@ -79,7 +80,8 @@ def test_char_ignores_trailing_spaces_under_a_collation_that_does_not(engine, my
 
 def test_a_zero_date_is_null_and_a_time_beyond_a_day_is_an_error(engine, mysql):
     mysql.execute(
-        "SET sql_mode = ''; CREATE TABLE t (d date, span time, KEY (d)); INSERT INTO t VALUES ('0000-00-00', '100:00:00')"
+        "SET sql_mode = ''; CREATE TABLE t (d date, span time, KEY (d));"
+        " INSERT INTO t VALUES ('0000-00-00', '100:00:00')"
     )
     engine.stream("asked", "SELECT NULL::DATE AS d")
     joined = f"FROM asked JOIN {mysql.relation(engine, 't')} t ON t.d IS NOT DISTINCT FROM asked.d"
@@ -157,7 +159,8 @@ def test_tls_secrets_and_a_wrong_password(mysql, work):
     fields = f"HOST '{HOST}', PORT {mysql.port}, USER '{USER}', PASSWORD '{PASSWORD}'"
     assert (
         csv_rows(
-            f"CREATE SECRET m (TYPE mysql, {fields}); ATTACH 'mysql:///{mysql.database}' AS db (TYPE lookup, SECRET m); {ONE_NAME}"
+            f"CREATE SECRET m (TYPE mysql, {fields});"
+            f" ATTACH 'mysql:///{mysql.database}' AS db (TYPE lookup, SECRET m); {ONE_NAME}"
         )[-1]
         == "c1"
     )

@@ -145,10 +145,12 @@ def relations(engine, sqlite):
         "SELECT id, name FROM (FROM events LIMIT 90) JOIN db.customers USING (id)",
         "SELECT id, total FROM events LEFT JOIN (SELECT id, sum(n) AS total FROM static GROUP BY id) USING (id)",
         "SELECT id, n FROM (SELECT DISTINCT ON (id) * FROM static ORDER BY n) RIGHT JOIN events USING (id) LIMIT 60",
-        "SELECT id FROM events WHERE id NOT IN (SELECT n FROM static) OR EXISTS (FROM static s WHERE s.n = events.id * 2)",
+        "SELECT id FROM events WHERE id NOT IN (SELECT n FROM static)"
+        " OR EXISTS (FROM static s WHERE s.n = events.id * 2)",
         "SELECT id, (SELECT max(n) FROM static s WHERE s.id = e.id) FROM events e",
         "SELECT e.id, n FROM events e ASOF JOIN static s ON e.id >= s.n",
-        "SELECT id, k, name FROM events e, unnest([e.id, e.id + 1]) u(k) JOIN (SELECT id AS c, name FROM db.customers) ON c = k",
+        "SELECT id, k, name FROM events e, unnest([e.id, e.id + 1]) u(k)"
+        " JOIN (SELECT id AS c, name FROM db.customers) ON c = k",
         "WITH e AS (FROM events) SELECT id FROM e UNION ALL SELECT -id FROM e",
     ],
 )

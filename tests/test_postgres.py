@@ -56,7 +56,8 @@ def test_each_type_reads_right_and_serves_as_a_key(engine, postgres):
     postgres.execute("CREATE TYPE mood AS ENUM ('glad', 'so-so'); CREATE DOMAIN positive AS integer CHECK (VALUE > 0)")
     for i, (kind, value, *_) in enumerate(TYPES):
         postgres.execute(
-            f"CREATE TABLE t{i} (id int PRIMARY KEY, v {kind}); INSERT INTO t{i} VALUES (1, {literal(value)}), (2, NULL)"
+            f"CREATE TABLE t{i} (id int PRIMARY KEY, v {kind});"
+            f" INSERT INTO t{i} VALUES (1, {literal(value)}), (2, NULL)"
         )
         if kind not in ("json", "point"):
             postgres.execute(f"CREATE INDEX ON t{i} (v)")
@@ -84,7 +85,8 @@ def test_char_ignores_trailing_spaces_as_postgres_does(engine, postgres):
     postgres.execute("""
         CREATE TABLE codes (code char(4) PRIMARY KEY, other char(2));
         INSERT INTO codes VALUES ('ab', 'x'), (' ab', 'y'), ('', 'x'), ('abcd', NULL);
-        CREATE TABLE asked (id serial, k varchar); INSERT INTO asked (k) VALUES ('ab'), ('ab      '), (' ab'), (' '), ('abcde'), ('AB')""")
+        CREATE TABLE asked (id serial, k varchar);
+        INSERT INTO asked (k) VALUES ('ab'), ('ab      '), (' ab'), (' '), ('abcde'), ('AB')""")
     engine.rows(postgres.attach_sql(options="BATCH_READ true"))
     engine.stream("asked", "FROM db.asked")
     for rest in ["", "AND other = 'x'", "AND other <> 'x   '", "WHERE other IN ('y', 'z')", "AND code > 'ab'"]:
@@ -187,7 +189,8 @@ def test_credentials_from_variables_or_a_secret(postgres):
     }
     environment = {f"PG{name}": value for name, value in settings.items()}
     assert csv_rows(f"ATTACH 'postgresql://' AS db (TYPE lookup); {ONE_NAME}", env=environment) == ["c1"]
-    secret = f"CREATE SECRET shop (TYPE postgres, {', '.join(f'{name} {literal(value)}' for name, value in settings.items())})"
+    fields = ", ".join(f"{name} {literal(value)}" for name, value in settings.items())
+    secret = f"CREATE SECRET shop (TYPE postgres, {fields})"
     rows = csv_rows(
         f"{secret}; ATTACH 'postgresql://' AS db (TYPE lookup, SECRET shop); FROM duckdb_secrets(); {ONE_NAME}"
     )

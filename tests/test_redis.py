@@ -65,7 +65,8 @@ def test_a_key_with_two_readings_needs_its_parts_in_the_value(engine, redis_serv
         engine.stream("asked", f"FROM (VALUES {keys}) t(x, y)")
         columns = f"{{x: '{first_type}', y: 'TEXT', n: 'INT'}}"
         return engine.column(
-            f"SELECT n FROM asked LEFT JOIN lookup_redis('{redis_server.url()}', '{{x}}:{{y}}', columns = {columns}) USING (x, y)"
+            f"SELECT n FROM asked LEFT JOIN lookup_redis('{redis_server.url()}', '{{x}}:{{y}}', columns = {columns})"
+            " USING (x, y)"
         )
 
     assert join("(1, '12:30')", "INT") == [2]
@@ -80,7 +81,8 @@ def test_a_key_with_two_readings_needs_its_parts_in_the_value(engine, redis_serv
 def test_a_wrong_template_is_refused(engine, redis_server, key):
     with raises_named("INVALID_OPTION.VALUE", "option key"):
         engine.rows(
-            f"DESCRIBE FROM lookup_redis('{redis_server.url()}', '{key}', columns = {{id: 'INT', name: 'TEXT', score: 'DOUBLE'}})"
+            f"DESCRIBE FROM lookup_redis('{redis_server.url()}', '{key}',"
+            f" columns = {{id: 'INT', name: 'TEXT', score: 'DOUBLE'}})"
         )
 
 

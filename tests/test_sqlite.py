@@ -9,7 +9,8 @@ from tests.support.stores import SqliteStore
 
 def test_declared_types(engine, sqlite):
     sqlite.execute("""
-        CREATE TABLE t (id INTEGER PRIMARY KEY, r REAL, n DECIMAL(9,2), s VARCHAR(5), b BLOB, f BOOLEAN, d DATE, ts DATETIME, x);
+        CREATE TABLE t (id INTEGER PRIMARY KEY, r REAL, n DECIMAL(9,2), s VARCHAR(5), b BLOB,
+                        f BOOLEAN, d DATE, ts DATETIME, x);
         INSERT INTO t VALUES (1, 0.5, 2, 'é', x'00ff', 1, '2026-01-31', '2026-01-31T10:00:00', 5)""")
     engine.stream("asked", "SELECT 1 AS id, '5' AS text, TIMESTAMP '2026-01-31 10:00' AS moment")
     engine.rows(sqlite.attach_sql())

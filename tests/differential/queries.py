@@ -99,7 +99,10 @@ class Queries:
 
     def using(self):
         names = ", ".join(stored.removeprefix("t.") for stored, _ in self.key_pairs())
-        return f"SELECT @hint id, {names}, v FROM (SELECT id, a AS k1, b AS k2 FROM @s) {self.kind()} {self.side()} USING ({names})"
+        return (
+            f"SELECT @hint id, {names}, v FROM (SELECT id, a AS k1, b AS k2 FROM @s)"
+            f" {self.kind()} {self.side()} USING ({names})"
+        )
 
     def comma_join(self):
         others = [self.side(), "@u u", "d"]

@@ -63,7 +63,10 @@ class Comparison:
         self.counts["large_requests"] += metrics["lookup.keys"] > 2048 * metrics["lookup.requests"]
 
     def describe(self, table):
-        return f"{table} {self.engine.column(f'SELECT column_type FROM (DESCRIBE {table})')} {self.engine.rows(f'FROM {table} LIMIT 25')}"
+        return (
+            f"{table} {self.engine.column(f'SELECT column_type FROM (DESCRIBE {table})')}"
+            f" {self.engine.rows(f'FROM {table} LIMIT 25')}"
+        )
 
 
 @pytest.fixture

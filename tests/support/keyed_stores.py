@@ -61,7 +61,10 @@ class RedisStore(KeyedStore):
 
     def relation(self, _, table, **options):
         key = ":".join([table, *(f"{{{name}}}" for name in self.tables[table][1])])
-        return f"lookup_redis('{self.server.url(self.port)}', key = '{key}', value = '{self.value}', {self.arguments(table, options)})"
+        return (
+            f"lookup_redis('{self.server.url(self.port)}', key = '{key}',"
+            f" value = '{self.value}', {self.arguments(table, options)})"
+        )
 
 
 class HttpStore(KeyedStore):

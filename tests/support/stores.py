@@ -106,7 +106,10 @@ class PostgresStore(SqlStore):
 
     def sessions(self, state="%"):
         """How many connections keyjoin has to this database."""
-        sql = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'keyjoin' AND datname = %s AND state LIKE %s"
+        sql = (
+            "SELECT count(*) FROM pg_stat_activity"
+            " WHERE application_name = 'keyjoin' AND datname = %s AND state LIKE %s"
+        )
         return self.connection.execute(sql, [self.database, state]).fetchone()[0]
 
 
