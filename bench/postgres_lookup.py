@@ -41,7 +41,7 @@ def time_fetch(postgres: Postgres, folder: Path, request_size: int, expected_row
 
 
 def time_copy(folder: Path) -> float:
-    """DuckDB's own reader and writer, our sink's options and no join. Without start-up, which favours the floor."""
+    """DuckDB's own reader and writer, with our sink's options. Without start-up, which favours the floor."""
     script = (
         "SET VARIABLE started = epoch_us(now());"
         f"COPY (FROM read_json('events/*.json', format = 'newline_delimited', columns = {EVENT_COLUMNS})) "

@@ -1,6 +1,5 @@
 import json
 import shutil
-import zlib
 from pathlib import Path
 
 import pytest
@@ -8,7 +7,7 @@ import pytest
 from testbed.server import ROOT, wait_until
 from tests.support.cli import keyjoin, running
 from tests.support.engine import Engine, raises_named
-from tests.support.jobs import EVENTS, add_events, files_on_disk, output_ids, output_rows, pipeline_sql
+from tests.support.jobs import EVENTS, add_events, files_on_disk, output_ids, output_rows, pipeline_sql, write_record
 
 SECOND_COMMIT = "state/commits/0000000000000002"
 
@@ -70,7 +69,7 @@ def test_a_checkpoint_belongs_to_one_source_and_sink(engine, sql, error):
 @pytest.mark.usefixtures("three_batches")
 def test_a_newer_format_is_refused(engine):
     line = json.dumps(json.loads(Path("state/metadata").read_text().splitlines()[0]) | {"version": 2}) + "\n"
-    Path("state/metadata").write_text(f"{line}crc32 {zlib.crc32(line.encode()):08x}\n")
+    write_record("state/metadata", line)
     assert_refused(engine, "VERSION")
 
 

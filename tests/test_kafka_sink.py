@@ -1,16 +1,18 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
+from confluent_kafka import TopicPartition
 
 from testbed.kafka import Kafka
-from testbed.server import wait_until
+from testbed.server import ROOT, wait_until
 from tests.support.cli import keyjoin
 from tests.support.disk_faults import run_with_fault
 from tests.support.engine import raises_named
-from tests.support.jobs import EVENTS, add_events, pipeline_sql
-from tests.support.kafka import committed_ids, committed_messages, kafka_stream, producer, send
+from tests.support.jobs import EVENTS, add_events, pipeline_sql, write_record
+from tests.support.kafka import committed_ids, committed_messages, consumer, kafka_stream, producer, send
 
 
 @pytest.fixture
@@ -104,6 +106,19 @@ def test_an_expired_marker_is_refused_until_the_user_decides(kafka, topic, into)
     record.with_suffix(".pending").rename(record)
     keyjoin("sql", sql)
     assert_ids(kafka, topic, [1, 2])
+
+
+@pytest.mark.parametrize(("marker", "attempt", "expected"), [(1, "the-attempt", [3]), (0, "", [1, 2, 3])])
+def test_a_job_stored_in_format_1_resumes(engine, kafka, topic, into, marker, attempt, expected):
+    source = kafka.create_topic()
+    send(kafka, source, [1, 2, 3])
+    names = {"ID": topic, "SOURCE": source, "SINK": topic, "CLUSTER": kafka.admin().list_topics().cluster_id}
+    for file in (ROOT / "tests/stored/kafka_v1").iterdir():
+        line = re.sub(r"@([A-Z]+)", lambda name: names[name[1]], file.read_text())
+        write_record(Path("state", "commits" if file.suffix else "", file.name), line)
+    consumer(kafka, f"keyjoin-{topic}").commit(offsets=[TopicPartition(topic, 0, marker, attempt)], asynchronous=False)
+    engine.rows(pipeline_sql(f"FROM {kafka_stream(kafka.brokers, source)}", into))
+    assert_ids(kafka, topic, expected)
 
 
 def test_a_checkpoint_that_went_back_is_refused(engine, into):

@@ -58,9 +58,9 @@ class Queries:
 
     def key_pairs(self):
         pairs = [("t.k1", "s.a"), ("t.k2", "s.b")]
-        if self.world.store.is_sql:
+        if self.world.store.is_sql and not self.world.is_large:  # where k2 alone would give millions of rows
             return self.pick([pairs, pairs, pairs[:1], pairs[:1], pairs[1:]])
-        return pairs[: max(len(self.world.keys), self.pick([1, 2]))]
+        return pairs[: max(1 if self.world.store.is_sql else len(self.world.keys), self.pick([1, 2]))]
 
     def condition(self):
         terms = [

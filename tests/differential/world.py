@@ -67,7 +67,7 @@ FAMILIES = [
 
 class World:
     def __init__(self, rng, engine, store, families=FAMILIES, is_large=False):
-        self.rng, self.engine, self.store = rng, engine, store
+        self.rng, self.engine, self.store, self.is_large = rng, engine, store, is_large
         usable = [family for family in families if set(family.stored_types) & set(store.types)]
         chosen = [rng.choice(usable), rng.choice(usable)]
         self.pools = [rng.sample(family.values, min(len(family.values), rng.randint(2, 7))) for family in chosen]

@@ -1,5 +1,6 @@
 """A small job that the pipeline tests vary: in/*.json, with a column `id`, into out/."""
 
+import zlib
 from pathlib import Path
 
 import duckdb
@@ -35,3 +36,9 @@ def output_ids(pattern="out/**/*.parquet"):
 
 def files_on_disk():
     return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
+
+
+def write_record(path, line):
+    """As a checkpoint stores it."""
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(f"{line}crc32 {zlib.crc32(line.encode()):08x}\n")

@@ -216,8 +216,8 @@ pair<int64_t, string> KafkaClient::CommittedWithNote(const TopicPartition &parti
 		const auto list = ToPartitionList({{partition, 0}});
 		const auto code = rd_kafka_committed(handle, list.get(), wait_ms);
 		auto &entry = *list->elems;
-		answer = {entry.offset,
-		          entry.metadata ? string(static_cast<const char *>(entry.metadata), entry.metadata_size) : ""};
+		const auto *note = static_cast<const char *>(entry.metadata);
+		answer = {entry.offset, note ? string(note, strnlen(note, entry.metadata_size)) : ""};
 		return code == RD_KAFKA_RESP_ERR_NO_ERROR ? entry.err : code;
 	});
 	return answer;
