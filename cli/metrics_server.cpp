@@ -37,6 +37,7 @@ static string PrometheusText(const PipelineRegistry &pipelines) {
 		}
 	}
 	std::vector<prometheus::MetricFamily> listed;
+	listed.reserve(families.size());
 	for (auto &[name, family] : families) {
 		listed.push_back(std::move(family));
 	}

@@ -28,7 +28,11 @@ public:
 
 	//! Reads which branch of a union follows.
 	const AvroType &Branch(const AvroType &type) {
-		return type.kind == AvroType::UNION ? Branch(*Pick(type.children)) : type;
+		const auto *branch = &type;
+		while (branch->kind == AvroType::UNION) {
+			branch = Pick(branch->children);
+		}
+		return *branch;
 	}
 
 	Value Read(const AvroType &type) {
@@ -165,13 +169,15 @@ AvroRowDecoder::AvroRowDecoder(ClientContext &context, const AvroType &writer, c
 	if (writer.kind != AvroType::RECORD) {
 		throw BadRecord("the Avro schema is not that of a record");
 	}
-	for (auto &[name, target] : fields) {
+	for (auto &wanted : fields) {
+		const string &name = wanted.first;
 		auto found = std::ranges::find(writer.names, name);
 		if (found == writer.names.end()) {
 			found = std::ranges::find_if(writer.names, [&](auto &field) { return EqualsIgnoringCase(field, name); });
 		}
 		(found == writer.names.end() ? unwritten.emplace_back()
-		                             : targets[static_cast<idx_t>(found - writer.names.begin())]) = &target.get();
+		                             : targets[static_cast<idx_t>(found - writer.names.begin())]) =
+		    &wanted.second.get();
 	}
 }
 

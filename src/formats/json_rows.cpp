@@ -73,7 +73,9 @@ private:
 
 	//! Stops at the first difference, which is at the latest the quote that closes `raw`.
 	static bool IsSameKey(const char *raw, string_view escaped) {
-		return std::ranges::all_of(escaped, [&](char character) { return character == *raw++; }) && *raw == '"';
+		const auto [unmatched, after] =
+		    std::mismatch(escaped.begin(), escaped.end(), raw); // NOLINT(modernize-use-ranges)
+		return unmatched == escaped.end() && *after == '"';
 	}
 
 	const KnownKey &LearnKey(idx_t position, ondemand::field &field) {

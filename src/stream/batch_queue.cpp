@@ -23,7 +23,7 @@ BatchQueue::BatchQueue(PipelineQuery &query, optional_ptr<const OutputFolder> de
 	}
 }
 
-BatchQueue::~BatchQueue() {
+BatchQueue::~BatchQueue() { // NOLINT(bugprone-exception-escape): only if memory runs out
 	Rewind();
 }
 

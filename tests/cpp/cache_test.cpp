@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 namespace keyjoin {
+namespace {
 
 class Cache : public testing::Test {
 protected:
@@ -73,4 +74,5 @@ TEST_F(Cache, AnOversizedAnswerRemovesTheOldOne) {
 	EXPECT_EQ(cache.Bytes(), 0U);
 }
 
+} // namespace
 } // namespace keyjoin

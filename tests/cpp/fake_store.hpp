@@ -2,6 +2,8 @@
 
 #include "common/local_files.hpp"
 #include "common/rows_function.hpp"
+#include "duckdb/main/connection.hpp"
+#include "duckdb/main/database.hpp"
 #include "lookup/connector.hpp"
 
 #include <gtest/gtest.h>

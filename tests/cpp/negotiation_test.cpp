@@ -2,6 +2,7 @@
 #include "fake_store.hpp"
 
 namespace keyjoin {
+namespace {
 
 class Negotiation : public FakeStoreTest {
 protected:
@@ -158,4 +159,5 @@ TEST_F(Negotiation, TableWithoutLookups) {
 	ExpectRefusal("EXTERNAL_LOOKUP_JOIN_UNSUPPORTED.TABLE", "0A000");
 }
 
+} // namespace
 } // namespace keyjoin

@@ -6,6 +6,7 @@
 #include <fstream>
 
 namespace keyjoin {
+namespace {
 
 class Readers : public FakeStoreTest {
 protected:
@@ -102,4 +103,5 @@ TEST_F(Readers, TheGuidesExampleTellsAMissFromAFailure) {
 	EXPECT_EQ(Rows("SELECT value FROM keyjoin_metrics() WHERE name = 'source.files_read'"), "1");
 }
 
+} // namespace
 } // namespace keyjoin

@@ -7,10 +7,11 @@
 #include "planner/lookup/resolve_lookup_joins.hpp"
 
 namespace keyjoin {
+namespace {
 
 class Rules : public FakeStoreTest, public testing::WithParamInterface<const char *> {};
 
-static string Printed(const PlanPtr &plan) {
+string Printed(const PlanPtr &plan) {
 	return plan->ToString(ExplainFormat::JSON);
 }
 
@@ -47,4 +48,5 @@ INSTANTIATE_TEST_SUITE_P(
                     "FROM events e, fake() a, fake() b WHERE b.id = a.score AND a.id = e.id AND e.id > 1",
                     "FROM events WHERE id IN (SELECT id FROM fake() WHERE score > 10)"));
 
+} // namespace
 } // namespace keyjoin

@@ -99,7 +99,8 @@ private:
 		auto &schema = reader->Schema();
 		vector<column_t> positions;
 		for (auto column : request.columns) {
-			auto &[name, type] = source.columns[column];
+			const string &name = source.columns[column].first;
+			auto &type = source.columns[column].second;
 			auto found =
 			    std::ranges::find_if(schema, [&](auto &field) { return StringUtil::CIEquals(field.first, name); });
 			if (found == schema.end()) {

@@ -51,7 +51,7 @@ public:
 	[[noreturn]] void Fail(rd_kafka_resp_err_t code, const string &details = "") const;
 
 private:
-	rd_kafka_resp_err_t ListPartitions(const string &topic, int wait_ms, KafkaOffsets &partitions);
+	rd_kafka_resp_err_t ListPartitions(const string &name, int wait_ms, KafkaOffsets &partitions);
 	KafkaOffsets Query(const KafkaOffsets &input, const Cancellation &cancellation, decltype(&rd_kafka_committed) call);
 
 	const KafkaSettings &settings;

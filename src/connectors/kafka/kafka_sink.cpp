@@ -29,7 +29,7 @@ static string HeadersSql(const Options &options, const string &name, const Logic
 	}
 	const auto entries = type.id() == LogicalTypeId::MAP ? "system.main.map_entries(" + column + ")" : column;
 	return "system.main.list_transform(" + entries +
-	       ", lambda \"keyjoin header\": {'key': \"keyjoin header\".key::VARCHAR, 'value': " +
+	       R"(, lambda "keyjoin header": {'key': "keyjoin header".key::VARCHAR, 'value': )" +
 	       as_bytes("\"keyjoin header\".value", StructType::GetChildType(entry, 1)) + "})";
 }
 
