@@ -61,6 +61,8 @@ static int Report(ProgressLog &log, const ErrorData &error, const string &where 
 static void KeepFreedMemory() {
 	mallopt(M_MMAP_THRESHOLD, 16 << 20); // NOLINT(concurrency-mt-unsafe): no other thread runs yet
 	mallopt(M_TRIM_THRESHOLD, 32 << 20); // NOLINT(concurrency-mt-unsafe)
+	// Each arena keeps its own, and glibc would make eight for each core.
+	mallopt(M_ARENA_MAX, static_cast<int>(std::thread::hardware_concurrency())); // NOLINT(concurrency-mt-unsafe)
 }
 
 static int Main(int count, char **values) {

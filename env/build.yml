@@ -18,6 +18,7 @@ dependencies:
   - librdkafka=2.14
   - openssl=3
   - zlib=1
+  - zstd
   - simdjson=4.6
   - nlohmann_json=3.12
   - cli11=2

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "duckdb/common/types/column/column_data_collection.hpp"
-#include "lookup/evaluator.hpp"
 #include "lookup/join_plan.hpp"
-#include "lookup/key_table.hpp"
+#include "rows/evaluator.hpp"
+#include "rows/key_table.hpp"
 
 namespace keyjoin {
 

@@ -1,11 +1,18 @@
 #include "lookup/match_store.hpp"
 
+#include "duckdb/storage/buffer_manager.hpp"
+
 #include <bit>
 
 namespace keyjoin {
 
-MatchStore::MatchStore(ClientContext &context, idx_t key_count, idx_t memory_budget_bytes)
-    : context(context), last_runs(key_count, NO_RUN), memory_left_bytes(memory_budget_bytes) {
+static idx_t MatchMemoryBudget(ClientContext &context) {
+	static constexpr idx_t MAX_BYTES = idx_t {64} << 20;
+	return std::min(MAX_BYTES, BufferManager::GetBufferManager(context).GetMaxMemory() / 8);
+}
+
+MatchStore::MatchStore(ClientContext &context, idx_t key_count)
+    : context(context), last_runs(key_count, NO_RUN), memory_left_bytes(MatchMemoryBudget(context)) {
 }
 
 uint64_t MatchStore::Reserve(idx_t byte_count) {
@@ -55,6 +62,22 @@ void MatchStore::Prefetch(std::span<const KeyId> keys) const {
 		__builtin_prefetch(std::bit_cast<const char *>(address));
 		__builtin_prefetch(std::bit_cast<const char *>(address + CACHE_LINE_BYTES));
 	}
+}
+
+void MatchStore::CopyFrom(const MatchStore &source, std::span<const KeyId> source_keys, std::span<const KeyId> keys) {
+	static constexpr idx_t PREFETCHED_KEYS = 64;
+	Writer writer(*this);
+	Cursor cursor;
+	for (idx_t i = 0; i < keys.size(); i++) {
+		if (i % PREFETCHED_KEYS == 0) {
+			source.Prefetch(source_keys.subspan(i, std::min(PREFETCHED_KEYS, keys.size() - i)));
+		}
+		for (cursor.Open(source, source_keys[i]); cursor.HasRows(); cursor.LoadNextRun()) {
+			writer.StartRun(keys[i], cursor.rows_left).Append(cursor.rows);
+			writer.FlushIfLarge();
+		}
+	}
+	writer.Flush();
 }
 
 MatchStore::Writer::Writer(MatchStore &store) : store(store) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "common/local_files.hpp"
-#include "lookup/key_table.hpp"
+#include "rows/key_table.hpp"
 
 namespace keyjoin {
 
@@ -11,7 +11,7 @@ namespace keyjoin {
 //! per key, however many rows there are. Threads may write together, as long as each key has one writer.
 class MatchStore {
 public:
-	MatchStore(ClientContext &context, idx_t key_count, idx_t memory_budget_bytes);
+	MatchStore(ClientContext &context, idx_t key_count);
 
 	//! Collects runs, and stores them in one piece.
 	class Writer {
@@ -20,8 +20,11 @@ public:
 		//! The caller appends that many encoded rows to the result.
 		ByteBuffer &StartRun(KeyId key, uint32_t row_count);
 		void Flush();
-		idx_t PendingBytes() const {
-			return block.Size();
+		void FlushIfLarge() {
+			static constexpr idx_t BLOCK_BYTES = idx_t {256} << 10;
+			if (block.Size() >= BLOCK_BYTES) {
+				Flush();
+			}
 		}
 
 	private:
@@ -49,6 +52,8 @@ public:
 		optional<uint32_t> CopyRest(ByteBuffer &target, idx_t max_bytes);
 
 	private:
+		friend MatchStore;
+
 		void LoadNextRun();
 
 		const MatchStore *store = nullptr;
@@ -67,6 +72,8 @@ public:
 		last_runs[key] = NO_RUN;
 	}
 	void Prefetch(std::span<const KeyId> keys) const;
+	//! Gives `keys[i]` the rows that `source_keys[i]` has there.
+	void CopyFrom(const MatchStore &source, std::span<const KeyId> source_keys, std::span<const KeyId> keys);
 	idx_t SpilledBytes() const {
 		return spilled_bytes;
 	}

@@ -2,6 +2,7 @@
 
 #include "lookup/connector.hpp"
 #include "lookup/lookup_cache.hpp"
+#include "lookup/sweep_queue.hpp"
 
 namespace keyjoin {
 
@@ -32,6 +33,8 @@ public:
 
 	//! The cache of the joins with this fingerprint.
 	shared_ptr<LookupCache> CacheFor(const string &fingerprint, const LookupOptions &options);
+
+	SweepQueue sweeps;
 
 private:
 	class Slot;

@@ -2,18 +2,12 @@
 
 #include "common/missed_keys.hpp"
 #include "common/text.hpp"
-#include "duckdb/storage/buffer_manager.hpp"
 #include "lookup/store_resources.hpp"
 
 #include <numeric>
 #include <ranges>
 
 namespace keyjoin {
-
-static idx_t MatchMemoryBudget(ClientContext &context) {
-	static constexpr idx_t MAX_BYTES = idx_t {64} << 20;
-	return std::min(MAX_BYTES, BufferManager::GetBufferManager(context).GetMaxMemory() / 8);
-}
 
 static shared_ptr<LookupCache> CacheOf(const JoinPlan &plan) {
 	return plan.options.cache_ttl > 0s ? plan.table->store->Resources().CacheFor(plan.fingerprint, plan.options)
@@ -22,8 +16,7 @@ static shared_ptr<LookupCache> CacheOf(const JoinPlan &plan) {
 
 WindowFetch::WindowFetch(ClientContext &context, const JoinPlan &plan, unique_ptr<KeyWindow> window_p, Metrics &metrics)
     : context(context), plan(plan), window(std::move(window_p)), metrics(metrics), cache(CacheOf(plan)),
-      matches(context, window->keys.Count(), MatchMemoryBudget(context)), cancellation(context),
-      coordinator([this] { Coordinate(); }) {
+      matches(context, window->keys.Count()), cancellation(context), coordinator([this] { Coordinate(); }) {
 }
 
 WindowFetch::~WindowFetch() {
@@ -54,7 +47,7 @@ void WindowFetch::Coordinate() {
 			metrics.Add("lookup.spilled_bytes", matches.SpilledBytes());
 		}
 	} catch (...) {
-		RecordFailure();
+		failure = std::current_exception();
 	}
 	unique_lock<mutex> guard(lock);
 	has_ended = true;
@@ -89,16 +82,7 @@ void WindowFetch::NoteMissedKeys() const {
 	}
 }
 
-void WindowFetch::RecordFailure() {
-	const lock_guard<mutex> guard(lock);
-	if (!failure) {
-		failure = std::current_exception();
-	}
-	cancellation.Cancel();
-}
-
-WindowFetch::KeyIds WindowFetch::AnswerFromCache() {
-	static constexpr idx_t BLOCK_BYTES = idx_t {256} << 10;
+KeyIds WindowFetch::AnswerFromCache() {
 	KeyIds keys(window->keys.Count());
 	std::iota(keys.begin(), keys.end(), 0);
 	if (!cache) {
@@ -120,9 +104,7 @@ WindowFetch::KeyIds WindowFetch::AnswerFromCache() {
 			return answer && plan.options.retry_on_miss == 0;
 		}
 		writer.StartRun(key, answer->row_count).Append(answer->rows);
-		if (writer.PendingBytes() >= BLOCK_BYTES) {
-			writer.Flush();
-		}
+		writer.FlushIfLarge();
 		return true;
 	});
 	writer.Flush();
@@ -138,10 +120,24 @@ void WindowFetch::FetchWithRetriesOnMiss(KeyIds keys) {
 			cancellation.Sleep(plan.options.retry_on_miss_delay);
 		}
 		const auto asked_at = Clock::now();
-		RunRequests(CutIntoRequests(keys));
+		FetchFromStore(keys);
 		Remember(keys, asked_at);
 		std::erase_if(keys, [&](KeyId key) { return matches.HasRows(key); });
 	}
+}
+
+void WindowFetch::FetchFromStore(KeyIds &keys) {
+	// Fewer keys are answered too soon to be worth a wait, and seldom share pages.
+	static constexpr idx_t FEWEST_KEYS_IN_A_SWEEP = 16384;
+	auto &options = plan.options;
+	if (keys.size() < FEWEST_KEYS_IN_A_SWEEP || options.max_keys_per_second > 0) {
+		return RunRequests(*window, keys, matches);
+	}
+	const auto kind = StringUtil::Format("%d %d %s %s", options.max_keys_per_request, options.max_requests_in_flight,
+	                                     JoinWith(plan.parameters, ",", [](auto &each) { return each->ToString(); }),
+	                                     plan.fingerprint);
+	plan.table->store->Resources().sweeps.Run(context, {kind, *window, keys, matches}, cancellation,
+	                                          std::bind_front(&WindowFetch::RunRequests, this));
 }
 
 static idx_t KeysPerRequest(const JoinPlan &plan, idx_t key_count) {
@@ -158,12 +154,12 @@ static idx_t KeysPerRequest(const JoinPlan &plan, idx_t key_count) {
 	return plan.keyed_scan->ReadsWholeTable() ? most : std::min(most, std::max(even_share, WORTH_A_REQUEST));
 }
 
-vector<KeyRequest> WindowFetch::CutIntoRequests(KeyIds &keys) const {
+static vector<KeyRequest> CutIntoRequests(const JoinPlan &plan, const KeyWindow &window, KeyIds &keys) {
 	if (!plan.parameters.empty()) {
-		SortForLocality(keys, window->parameters, plan.parameters[0]->return_type.InternalType());
+		SortForLocality(keys, window.parameters, plan.parameters[0]->return_type.InternalType());
 	}
 	const auto group_of = [&](KeyId key) {
-		return window->groups[key];
+		return window.groups[key];
 	};
 	if (!std::ranges::is_sorted(keys, {}, group_of)) {
 		std::ranges::stable_sort(keys, {}, group_of);
@@ -181,17 +177,23 @@ vector<KeyRequest> WindowFetch::CutIntoRequests(KeyIds &keys) const {
 	return requests;
 }
 
-void WindowFetch::RunRequests(const vector<KeyRequest> &requests) {
+void WindowFetch::RunRequests(const KeyWindow &source, KeyIds &keys, MatchStore &target) {
+	const auto requests = CutIntoRequests(plan, source, keys);
 	atomic<idx_t> next_request = 0;
+	Cancellation all_requests(context);
+	const std::stop_callback pass_on(cancellation.Token(), [&] { all_requests.Cancel(); });
+	std::once_flag has_failed;
+	std::exception_ptr first_failure;
 	const auto work = [&] {
 		try {
-			RequestRunner runner(context, plan, *window, matches, metrics, cancellation);
+			RequestRunner runner(context, plan, source, target, metrics, all_requests);
 			for (auto i = next_request++; i < requests.size(); i = next_request++) {
-				cancellation.Check();
+				all_requests.Check();
 				runner.Run(requests[i]);
 			}
 		} catch (...) {
-			RecordFailure();
+			std::call_once(has_failed, [&] { first_failure = std::current_exception(); });
+			all_requests.Cancel();
 		}
 	};
 	{
@@ -201,8 +203,8 @@ void WindowFetch::RunRequests(const vector<KeyRequest> &requests) {
 		}
 		work();
 	}
-	if (failure) {
-		std::rethrow_exception(failure);
+	if (first_failure) {
+		std::rethrow_exception(first_failure);
 	}
 }
 

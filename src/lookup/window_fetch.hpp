@@ -28,16 +28,13 @@ public:
 	}
 
 private:
-	using KeyIds = unsafe_vector<KeyId>;
-
 	void Coordinate();
 	KeyIds AnswerFromCache();
 	void FetchWithRetriesOnMiss(KeyIds keys);
-	vector<KeyRequest> CutIntoRequests(KeyIds &keys) const;
-	void RunRequests(const vector<KeyRequest> &requests);
+	void FetchFromStore(KeyIds &keys);
+	void RunRequests(const KeyWindow &source, KeyIds &keys, MatchStore &target);
 	void Remember(const KeyIds &keys, Clock::time_point asked_at);
 	void NoteMissedKeys() const;
-	void RecordFailure();
 
 	ClientContext &context;
 	const JoinPlan &plan;

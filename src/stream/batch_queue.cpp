@@ -17,10 +17,10 @@ static bool MayRunAhead(const PipelineQuery &query) {
 
 BatchQueue::BatchQueue(PipelineQuery &query, optional_ptr<const OutputFolder> dead_letters)
     : query(query), dead_letters(dead_letters) {
-	connections.push_back(query.OpenBatchConnection());
-	if (MayRunAhead(query)) {
-		connections.push_back(query.OpenBatchConnection());
-	}
+	// Batches that wait for a store together share one sweep of it. Each also costs its rows' memory.
+	static constexpr idx_t MAX_RUNNING_BATCHES = 4;
+	connections.resize(MayRunAhead(query) ? MAX_RUNNING_BATCHES : 1);
+	std::ranges::generate(connections, [&] { return query.OpenBatchConnection(); });
 }
 
 BatchQueue::~BatchQueue() { // NOLINT(bugprone-exception-escape): only if memory runs out

@@ -21,7 +21,7 @@ struct StagedBatch {
 //! The batches that have their input and are not committed, oldest first. One thread uses it at a time.
 //!
 //! Parts of a batch keep only one core busy, or none, such as writing a Parquet file or waiting for a store. So under a
-//! backlog the next batch runs beside the first, on a connection and a thread of its own.
+//! backlog the next batches run beside the first, each on a connection and a thread of its own.
 class BatchQueue {
 public:
 	BatchQueue(PipelineQuery &query, optional_ptr<const OutputFolder> dead_letters);

@@ -156,8 +156,8 @@ idx_t BatchRunner::Backlog() const {
 }
 
 void BatchRunner::RunBatch(const Cancellation &cancellation) {
-	if (queue->HasRoom() && IsReplayable() && Backlog() > 0) {
-		TakeInput({}, cancellation);
+	for (bool has_more = IsReplayable(); has_more && queue->HasRoom() && Backlog() > 0;) {
+		has_more = TakeInput({}, cancellation);
 	}
 	const auto staged = queue->StageFirst(last_commit.batch + 1, cancellation);
 	const auto record = RecordOf(staged);

@@ -1,4 +1,4 @@
-#include "lookup/row_codec.hpp"
+#include "rows/row_codec.hpp"
 
 #include "duckdb/common/types/interval.hpp"
 

@@ -1,11 +1,12 @@
 #pragma once
 
-#include "lookup/row_codec.hpp"
+#include "rows/row_codec.hpp"
 
 namespace keyjoin {
 
 //! A distinct key's number within its window.
 using KeyId = uint32_t;
+using KeyIds = unsafe_vector<KeyId>;
 inline constexpr KeyId NO_KEY = NumericLimits<KeyId>::Maximum();
 
 //! Stands for a key in the table, so that most probes touch one cache line. It holds a short key whole.

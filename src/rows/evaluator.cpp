@@ -1,4 +1,4 @@
-#include "lookup/evaluator.hpp"
+#include "rows/evaluator.hpp"
 
 namespace keyjoin {
 

@@ -1,4 +1,4 @@
-#include "lookup/key_table.hpp"
+#include "rows/key_table.hpp"
 
 #include "duckdb/common/types/hash.hpp"
 

@@ -1,0 +1,91 @@
+#include "common/error.hpp"
+#include "fake_store.hpp"
+#include "lookup/sweep_queue.hpp"
+
+#include <future>
+
+namespace keyjoin {
+namespace {
+
+//! The mock store gives each key its own bytes as its one row, and refuses the key `bad`.
+class Sweeps : public FakeStoreTest {
+protected:
+	//! The keys' rows, or the error's name.
+	string Ask(const vector<string> &keys, const string &kind = "kind") {
+		KeyWindow window(keys.size());
+		KeyIds ids;
+		for (auto &key : keys) {
+			ids.push_back(window.keys.Insert(key, KeyTag::Of(key)));
+			window.groups.push_back(0);
+			window.parameters.Finish();
+		}
+		MatchStore matches(*connection.context, keys.size());
+		try {
+			queue.Run(*connection.context, {kind, window, ids, matches}, Cancellation(),
+			          std::bind_front(&Sweeps::Fetch, this));
+		} catch (const NamedError &error) {
+			return string(DefinitionOf(ErrorData(error))->name);
+		}
+		ByteBuffer rows;
+		MatchStore::Cursor cursor;
+		for (auto id : ids) {
+			cursor.Open(matches, id);
+			cursor.CopyRest(rows, 100);
+		}
+		return string(rows.Bytes());
+	}
+
+	//! Lets the two queue behind a running sweep, and returns their answers.
+	string AskTogether(const vector<string> &first, const vector<string> &second, const string &second_kind = "kind") {
+		std::future<string> answers[2];
+		while_fetching = [&] {
+			answers[0] = std::async([&] { return Ask(first); });
+			while (queue.WaitingCount() < 1) {
+				std::this_thread::yield();
+			}
+			answers[1] = std::async([&] { return Ask(second, second_kind); });
+			while (queue.WaitingCount() < 2 && answers[1].wait_for(1ms) != std::future_status::ready) {
+			}
+		};
+		EXPECT_EQ(Ask({"z"}), "z");
+		const auto answer = answers[0].get();
+		return answer + " " + answers[1].get();
+	}
+
+	void Fetch(const KeyWindow &window, const KeyIds &ids, MatchStore &matches) {
+		if (window.keys[0] == "z") {
+			while_fetching();
+		}
+		keys_fetched += ids.size();
+		MatchStore::Writer writer(matches);
+		for (auto id : ids) {
+			if (window.keys[id] == "bad") {
+				throw NamedError("LOOKUP_FAILED.BAD_REPLY", {"t", "bad"});
+			}
+			writer.StartRun(id, 1).Append(window.keys[id]);
+			writer.Flush();
+		}
+	}
+
+	SweepQueue queue;
+	std::function<void()> while_fetching;
+	atomic<idx_t> keys_fetched = 0;
+};
+
+TEST_F(Sweeps, ThoseWhoWaitTogetherSendASharedKeyOnce) {
+	EXPECT_EQ(AskTogether({"a", "b"}, {"c", "b", "a"}), "ab cba");
+	EXPECT_EQ(keys_fetched, 4U);
+}
+
+TEST_F(Sweeps, DifferentQuestionsShareNothing) {
+	EXPECT_EQ(AskTogether({"a", "b"}, {"b", "a"}, "other"), "ab ba");
+	EXPECT_EQ(keys_fetched, 5U);
+}
+
+TEST_F(Sweeps, NobodyFailsForAnothersKey) {
+	EXPECT_EQ(AskTogether({"a"}, {"b", "bad"}), "a LOOKUP_FAILED.BAD_REPLY");
+	EXPECT_EQ(AskTogether({"a", "bad"}, {"b"}), "LOOKUP_FAILED.BAD_REPLY b");
+}
+
+} // namespace
+} // namespace keyjoin
