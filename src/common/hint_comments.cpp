@@ -35,16 +35,25 @@ static bool EndsFromClause(Tokens tokens, idx_t position) {
 	       (token.Is("ON") && next_is({"CONFLICT"})) || (token.Is("WITH") && next_is({"DATA", "NO"}));
 }
 
-//! The tokens of a query, from after its SELECT to the end of its FROM clause, without those inside brackets.
+static bool OpensJoin(Tokens tokens, idx_t position) {
+	return tokens[position].Is("(") && IsAnyOf(tokens[position - 1], {"FROM", "JOIN", ",", "("}) &&
+	       position + 1 < tokens.size() && !IsAnyOf(tokens[position + 1], {"SELECT", "FROM", "WITH", "VALUES"});
+}
+
+//! The tokens of a query's FROM clause. Brackets around joins are left out, and so is whatever lies in others.
 static vector<Token> OuterTokens(Tokens tokens, idx_t select, idx_t &end) {
 	vector<Token> outer;
 	int depth = 0;
+	int join_depth = 0;
 	for (end = select + 1; end < tokens.size(); end++) {
+		const bool opens_join = !outer.empty() && depth == join_depth && OpensJoin(tokens, end);
 		depth += tokens[end].DepthChange();
 		if (depth < 0 || (depth == 0 && EndsFromClause(tokens, end))) {
 			break;
 		}
-		if (depth == 0) {
+		if (opens_join || depth < join_depth) {
+			join_depth = depth;
+		} else if (depth == join_depth && (!outer.empty() || tokens[end].Is("FROM"))) {
 			outer.push_back(tokens[end]);
 		}
 	}
@@ -64,7 +73,23 @@ static string SemiJoinNames(const vector<Token> &outer) {
 				name = (outer[i - 1].Is(".") ? name + "." : "") + QuoteIdentifier(outer[i].Unquoted());
 			}
 		}
-		arguments += ", " + QuoteLiteral(name);
+		arguments += ", " + QuoteLiteral(string(SEMI_JOINED) + name);
+	}
+	return arguments;
+}
+
+static string QualifiedNames(const vector<Token> &outer) {
+	string arguments;
+	for (idx_t i = 1; i < outer.size(); i++) {
+		if (!IsAnyOf(outer[i - 1], {"FROM", "JOIN", ","}) || !outer[i].IsName()) {
+			continue;
+		}
+		auto name = QuoteIdentifier(outer[i].Unquoted());
+		const auto first = i;
+		for (; i + 2 < outer.size() && outer[i + 1].Is(".") && outer[i + 2].IsName(); i += 2) {
+			name += "." + QuoteIdentifier(outer[i + 2].Unquoted());
+		}
+		arguments += i > first ? ", " + QuoteLiteral(name) : "";
 	}
 	return arguments;
 }
@@ -77,7 +102,7 @@ static Edit MarkerFor(Tokens tokens, idx_t select, string_view hints) {
 	idx_t end = 0;
 	const auto outer = OuterTokens(tokens, select, end);
 	const auto marker = string(HINT_MARKER) + "(" + to_string(HINT_MARKER_VERSION) + ", " + QuoteLiteral(hints) +
-	                    SemiJoinNames(outer) + ")";
+	                    QualifiedNames(outer) + SemiJoinNames(outer) + ")";
 	if (end < tokens.size() && tokens[end].Is("WHERE")) {
 		return {tokens[end].End(), 0, " " + marker + " AND "};
 	}

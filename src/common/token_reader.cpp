@@ -23,7 +23,7 @@ void TokenReader::Expect(string_view word) {
 }
 
 string TokenReader::ExpectName(const string &what) {
-	if (AtEnd() || !tokens[next].IsName()) {
+	if (AtEnd() || !tokens[next].IsName() || StringUtil::CharacterIsDigit(tokens[next].text[0])) {
 		Fail(what);
 	}
 	return tokens[next++].Unquoted();

@@ -1,5 +1,8 @@
 #include "planner/plan_tools.hpp"
 
+#include "duckdb/optimizer/column_binding_replacer.hpp"
+#include "duckdb/optimizer/filter_pushdown.hpp"
+#include "duckdb/optimizer/optimizer.hpp"
 #include "duckdb/planner/expression_iterator.hpp"
 #include "duckdb/planner/operator/logical_dependent_join.hpp"
 
@@ -180,6 +183,30 @@ Expressions TakeJoinConditions(LogicalOperator &join) {
 	return conditions;
 }
 
+Expressions CopyJoinConditions(LogicalOperator &join) {
+	Expressions conditions;
+	if (auto *comparison = dynamic_cast<LogicalComparisonJoin *>(&join)) {
+		for (auto &each : comparison->conditions) {
+			conditions.push_back(Compare(each.comparison, each.left->Copy(), each.right->Copy()));
+		}
+	}
+	if (auto *any = dynamic_cast<LogicalAnyJoin *>(&join)) {
+		AddConjuncts(conditions, any->condition->Copy());
+	}
+	return conditions;
+}
+
+bool IsPlainInnerJoin(const LogicalOperator &op) {
+	return (op.type == LogicalOperatorType::LOGICAL_CROSS_PRODUCT || op.type == LogicalOperatorType::LOGICAL_ANY_JOIN ||
+	        op.type == LogicalOperatorType::LOGICAL_COMPARISON_JOIN) &&
+	       JoinTypeOf(op) == JoinType::INNER;
+}
+
+idx_t PositionOf(ColumnBinding column, const vector<ColumnBinding> &columns) {
+	// NOLINTNEXTLINE(modernize-use-ranges): ColumnBinding is not equality_comparable
+	return static_cast<idx_t>(std::find(columns.begin(), columns.end(), column) - columns.begin());
+}
+
 PlanPtr WithChild(PlanPtr parent, PlanPtr child) {
 	parent->AddChild(std::move(child));
 	return parent;
@@ -199,6 +226,41 @@ PlanPtr Renumbered(PlanPtr plan, idx_t table_index) {
 		columns.push_back(ColumnRef(plan->types[columns.size()], binding));
 	}
 	return WithChild(make_uniq<LogicalProjection>(table_index, std::move(columns)), std::move(plan));
+}
+
+void AddFence(Binder &binder, PlanPtr &root, PlanPtr &op, FencedColumns columns) {
+	// The difference is what the rest of the plan reads.
+	column_binding_map_t<int> reads;
+	ForEachColumn(*root, [&](auto &column) { reads[column.binding]++; });
+	ForEachColumn(*op, [&](auto &column) { reads[column.binding]--; });
+
+	const auto table_index = binder.GenerateTableIndex();
+	op = Renumbered(std::move(op), table_index);
+	ColumnBindingReplacer replacer;
+	for (auto &column : std::exchange(op->expressions, {})) {
+		const auto binding = column->Cast<BoundColumnRefExpression>().binding;
+		if (columns == FencedColumns::ALL || reads[binding] > 0) {
+			replacer.replacement_bindings.emplace_back(binding, ColumnBinding(table_index, op->expressions.size()));
+			op->expressions.push_back(std::move(column));
+		}
+	}
+	if (op->expressions.empty()) {
+		op->expressions.push_back(Constant(Value::BOOLEAN(true)));
+	}
+	replacer.stop_operator = op;
+	replacer.VisitOperator(*root);
+}
+
+void PushFiltersDown(Optimizer &optimizer, PlanPtr &plan) {
+	if (!optimizer.OptimizerDisabled(OptimizerType::EXPRESSION_REWRITER)) {
+		optimizer.rewriter.VisitOperator(*plan);
+	}
+	if (!optimizer.OptimizerDisabled(OptimizerType::FILTER_PUSHDOWN)) {
+		FilterPushdown pushdown(optimizer);
+		TableSet read_above;
+		pushdown.CheckMarkToSemi(*plan, read_above);
+		plan = pushdown.Rewrite(std::move(plan));
+	}
 }
 
 } // namespace keyjoin

@@ -6,6 +6,10 @@
 #include "duckdb/planner/operator/logical_extension_operator.hpp"
 
 // Small operations on bound expressions and logical plans, shared by the rules.
+namespace duckdb {
+class Optimizer;
+} // namespace duckdb
+
 namespace keyjoin {
 
 using ExpressionPtr = unique_ptr<Expression>;
@@ -56,14 +60,24 @@ bool RefersToEnclosingQuery(LogicalOperator &plan);
 bool IsJoin(const LogicalOperator &op);
 //! INNER for a cross product.
 JoinType JoinTypeOf(const LogicalOperator &join);
+//! An inner join or a cross product, and no ASOF or correlated one.
+bool IsPlainInnerJoin(const LogicalOperator &op);
 //! Moves a join's condition out of it.
 Expressions TakeJoinConditions(LogicalOperator &join);
+//! Not for a correlated join.
+Expressions CopyJoinConditions(LogicalOperator &join);
+idx_t PositionOf(ColumnBinding column, const vector<ColumnBinding> &columns);
 
 PlanPtr WithChild(PlanPtr parent, PlanPtr child);
 //! `plan` itself if there are no conditions.
 PlanPtr Filtered(PlanPtr plan, Expressions conditions);
 //! A projection that returns `plan`'s columns under a new table index.
 PlanPtr Renumbered(PlanPtr plan, idx_t table_index);
+enum class FencedColumns : uint8_t { ALL, READ };
+//! Puts a projection above `op`, and points the rest of the plan at it.
+void AddFence(Binder &binder, PlanPtr &root, PlanPtr &op, FencedColumns columns = FencedColumns::ALL);
+//! DuckDB's own simplification and pushdown, ahead of their turn.
+void PushFiltersDown(Optimizer &optimizer, PlanPtr &plan);
 
 //! Our logical operators. They hold live objects, so they refuse the serialization by which DuckDB copies plans.
 class OpaqueOperator : public LogicalExtensionOperator {

@@ -1,7 +1,11 @@
 #include "planner/planner_rules.hpp"
 
 #include "common/char_type.hpp"
-#include "common/warning.hpp"
+#include "planner/hints/attach_hints.hpp"
+#include "planner/hints/lower_hinted_joins.hpp"
+#include "planner/hints/pin_hinted_joins.hpp"
+#include "planner/hints/restore_hinted_joins.hpp"
+#include "planner/self_join/rewrite_self_joins.hpp"
 #include "duckdb/main/config.hpp"
 #include "duckdb/main/extension/extension_loader.hpp"
 #include "duckdb/optimizer/optimizer.hpp"
@@ -27,22 +31,15 @@ static bool ReadsLookupTable(LogicalOperator &plan) {
 	return AnyOperator(plan, [](LogicalOperator &op) { return LookupRelation::Of(op) != nullptr; });
 }
 
-static void WarnOfStrategyHints(ClientContext &context, const vector<RelationHint> &hints) {
-	for (auto &hint : hints) {
-		if (hint.hint != EXTERNAL_LOOKUP_HINT) {
-			WarnOnce(context, "the hint " + hint.hint + " on " + hint.relation +
-			                      " is ignored: DuckDB chooses the join's strategy");
-		}
-	}
-}
-
 static void AfterBinding(PlannerExtensionInput &input, BoundStatement &statement) {
 	auto &plan = statement.plan;
 	const auto hints = TakeHints(input.context, *plan);
 	if (!hints.empty() || ReadsStream(*plan) || ReadsLookupTable(*plan)) {
 		InlineCtes(input.binder, plan, !hints.empty());
 		ResolveLookupJoins(input.binder, plan, hints);
-		WarnOfStrategyHints(input.context, hints);
+	}
+	if (!hints.empty()) {
+		AttachStrategyHints(input.context, plan, hints);
 	}
 	if (auto batch = BatchContext::Of(input.context)) {
 		PlanMicroBatch(*batch, plan);
@@ -51,13 +48,17 @@ static void AfterBinding(PlannerExtensionInput &input, BoundStatement &statement
 
 static void BeforeOptimizing(OptimizerExtensionInput &input, PlanPtr &plan) {
 	FenceLookupJoins(input.optimizer.binder, plan);
+	RewriteSelfJoins(input.optimizer, plan);
+	PinHintedJoins(input.optimizer, plan);
 }
 
 static void AfterOptimizing(OptimizerExtensionInput &input, PlanPtr &plan) {
 	PrepareLookupJoins(input.context, plan);
+	RestoreHintedJoins(input.context, plan);
 	if (ReadsStream(*plan)) {
 		KeepStreamOrder(input.optimizer.binder, plan);
 	}
+	LowerHintedJoins(input.optimizer, plan);
 }
 
 void RegisterPlannerRules(ExtensionLoader &loader) {
@@ -67,6 +68,7 @@ void RegisterPlannerRules(ExtensionLoader &loader) {
 	    config,
 	    {.optimize_function = AfterOptimizing, .pre_optimize_function = BeforeOptimizing, .optimizer_info = nullptr});
 	RegisterHintMarker(loader);
+	RegisterSelfJoinSetting(loader);
 	RegisterCharType(loader);
 }
 

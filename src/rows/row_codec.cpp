@@ -88,8 +88,9 @@ void RowEncoder::EncodeValue(const RecursiveUnifiedVectorFormat &column, idx_t r
 		return;
 	}
 	case PhysicalType::STRUCT:
+		// Slicing a struct slices its fields too, so they have selections of their own.
 		for (auto &field : column.children) {
-			EncodeValue(field, index, target);
+			EncodeValue(field, row, target);
 		}
 		return;
 	default:

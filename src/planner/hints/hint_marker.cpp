@@ -9,7 +9,6 @@
 #include "duckdb/main/extension/extension_loader.hpp"
 #include "duckdb/planner/binder.hpp"
 #include "duckdb/planner/expression_iterator.hpp"
-#include "planner/hints/hint_parser.hpp"
 
 namespace keyjoin {
 
@@ -50,6 +49,22 @@ static vector<Value> ConstantArguments(ClientContext &context, const Expressions
 	return values;
 }
 
+static bool IsEndOf(const vector<string> &given, const vector<string> &full) {
+	return given.size() <= full.size() && std::equal(given.rbegin(), given.rend(), full.rbegin(), EqualsIgnoringCase);
+}
+
+static vector<string> NameAsWritten(const BindingAlias &alias, const vector<vector<string>> &qualified_names) {
+	vector<string> longest {alias.GetAlias()};
+	for (auto &name : qualified_names) {
+		// `catalog.table` leaves out the schema.
+		if (name.size() > longest.size() && (IsEndOf(name, {alias.GetCatalog(), alias.GetSchema(), alias.GetAlias()}) ||
+		                                     IsEndOf(name, {alias.GetCatalog(), alias.GetAlias()}))) {
+			longest = name;
+		}
+	}
+	return longest;
+}
+
 static unique_ptr<FunctionData> BindMarker(ScalarFunctionBindInput &input, ScalarFunction &, Expressions &arguments) {
 	auto &context = input.binder.context;
 	auto marker = make_uniq<MarkerData>();
@@ -58,14 +73,18 @@ static unique_ptr<FunctionData> BindMarker(ScalarFunctionBindInput &input, Scala
 	}
 	const auto values = ConstantArguments(context, arguments);
 	marker->hints = ParseHints(values[1].ToString());
+	vector<vector<string>> qualified_names;
 	for (idx_t i = 2; i < values.size(); i++) {
-		marker->semi_join_names.push_back(values[i].ToString());
+		if (const auto text = values[i].ToString(); text.starts_with(SEMI_JOINED)) {
+			marker->semi_join_names.push_back(text.substr(SEMI_JOINED.size()));
+		} else {
+			qualified_names.push_back(RelationName({{text}, true}));
+		}
 	}
 	for (auto &binding : input.binder.bind_context.GetBindingsList()) {
 		auto &alias = binding->GetBindingAlias();
 		if (alias.IsSet()) {
-			marker->relations.push_back(
-			    {{alias.GetCatalog(), alias.GetSchema(), alias.GetAlias()}, binding->GetIndex()});
+			marker->relations.push_back({NameAsWritten(alias, qualified_names), binding->GetIndex()});
 		}
 	}
 	return marker;
@@ -117,21 +136,6 @@ static void AddSemiJoined(MarkerData &marker, LogicalOperator &from_clause) {
 	}
 }
 
-//! By trailing parts. As in FROM, `catalog.table` may leave out the schema.
-static bool NameMatches(const vector<string> &given, const vector<string> &full) {
-	const auto same = [](const string &left, const string &right) {
-		return StringUtil::CIEquals(left, right);
-	};
-	return (given.size() <= full.size() && std::equal(given.rbegin(), given.rend(), full.rbegin(), same)) ||
-	       (given.size() == 2 && full.size() == 3 && same(given[0], full[0]) && same(given[1], full[2]));
-}
-
-static bool IsJoinStrategy(const string &name) {
-	static const unordered_set<string> NAMES {"BROADCAST", "BROADCASTJOIN", "MAPJOIN",      "SHUFFLE_MERGE",
-	                                          "MERGE",     "MERGEJOIN",     "SHUFFLE_HASH", "SHUFFLE_REPLICATE_NL"};
-	return NAMES.contains(name);
-}
-
 static void ResolveHint(ClientContext &context, const Hint &hint, const vector<NamedRelation> &relations,
                         idx_t query_index, vector<RelationHint> &resolved) {
 	const bool is_lookup = hint.name == EXTERNAL_LOOKUP_HINT;
@@ -145,26 +149,31 @@ static void ResolveHint(ClientContext &context, const Hint &hint, const vector<N
 			names.push_back(RelationName(parameter));
 		}
 	}
-	const auto known = JoinWith(relations, ", ", [](auto &relation) { return relation.name.back(); });
+	const auto known = JoinWith(relations, ", ", [](auto &relation) { return StringUtil::Join(relation.name, "."); });
+	const auto strategy_on = [&](const string &parameters) {
+		const auto strategy = StrategyNamed(hint.name);
+		return strategy ? optional(StrategyHint {*strategy, hint.name + parameters}) : std::nullopt;
+	};
 	if (names.empty() && is_lookup) {
 		throw NamedError("INVALID_HINT.NO_RELATION", {known});
 	}
 	if (names.empty()) {
-		resolved.push_back({hint.name, "its query", query_index, {}});
+		resolved.push_back({hint.name, "its query", query_index, {}, strategy_on("")});
 	}
 	for (auto &name : names) {
 		const auto written = StringUtil::Join(name, ".");
 		const auto count_before = resolved.size();
 		for (auto &relation : relations) {
-			if (NameMatches(name, relation.name)) {
-				resolved.push_back({hint.name, written, relation.table_index, options});
+			if (IsEndOf(name, relation.name)) {
+				resolved.push_back({hint.name, written, relation.table_index, options, strategy_on("(" + written + ")")});
 			}
 		}
 		if (resolved.size() == count_before && is_lookup) {
 			throw NamedError("INVALID_HINT.UNKNOWN_RELATION", {written, known});
 		}
 		if (resolved.size() == count_before) {
-			WarnOnce(context, "the hint " + hint.name + " names " + written + ", which is not in its FROM clause");
+			WarnOnce(context, "the hint " + hint.name + "(" + written + ") is ignored, because " + written +
+			                      " is not in its FROM clause, which has: " + known);
 		}
 	}
 }
@@ -182,10 +191,11 @@ static void TakeHints(ClientContext &context, LogicalOperator &op, idx_t query_i
 		}
 		AddSemiJoined(*marker, op);
 		for (auto &hint : marker->hints) {
-			if (hint.name == EXTERNAL_LOOKUP_HINT || IsJoinStrategy(hint.name)) {
+			if (NamesRelations(hint.name)) {
 				ResolveHint(context, hint, marker->relations, query_index, resolved);
 			} else {
-				WarnOnce(context, "the hint " + hint.name + " is unknown, and is ignored");
+				WarnOnce(context, "the hint " + hint.name + " is ignored, because " +
+				                      (IsPartitioningHint(hint.name) ? "one process has no partitions" : "it is unknown"));
 			}
 		}
 		expression = Constant(Value::BOOLEAN(true));

@@ -1,10 +1,10 @@
 #pragma once
 
+#include "planner/hints/hint_parser.hpp"
+#include "planner/hints/join_strategy.hpp"
 #include "planner/plan_tools.hpp"
 
 namespace keyjoin {
-
-inline constexpr const char *EXTERNAL_LOOKUP_HINT = "EXTERNAL_LOOKUP";
 
 //! A hint on one relation of a FROM clause.
 struct RelationHint {
@@ -15,6 +15,8 @@ struct RelationHint {
 	//! Of the relation's top operator.
 	idx_t table_index;
 	vector<pair<string, Value>> options;
+	//! Nothing for EXTERNAL_LOOKUP.
+	optional<StrategyHint> strategy;
 };
 
 //! The marker function, `keyjoin_apply_hints(sql)`, and the setting `disable_hints`.

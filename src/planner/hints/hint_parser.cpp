@@ -2,6 +2,7 @@
 
 #include "common/error.hpp"
 #include "common/token_reader.hpp"
+#include "planner/hints/join_strategy.hpp"
 
 namespace keyjoin {
 
@@ -19,12 +20,20 @@ static vector<string> ReadDottedName(TokenReader &tokens) {
 	return parts;
 }
 
-static vector<HintParameter> ReadParameters(TokenReader &tokens) {
+bool NamesRelations(const string &hint) {
+	return hint == EXTERNAL_LOOKUP_HINT || StrategyNamed(hint);
+}
+
+static vector<HintParameter> ReadParameters(TokenReader &tokens, const string &hint) {
 	vector<HintParameter> parameters;
 	if (!tokens.Accept("(") || tokens.Accept(")")) {
 		return parameters;
 	}
 	do {
+		if (!NamesRelations(hint)) {
+			tokens.ExpectExpression("a parameter");
+			continue;
+		}
 		auto text = tokens.AcceptString();
 		parameters.push_back({text ? vector<string> {*text} : ReadDottedName(tokens), text.has_value()});
 	} while (tokens.Accept(","));
@@ -36,8 +45,8 @@ vector<Hint> ParseHints(const string &text) {
 	auto tokens = HintReader(text);
 	vector<Hint> hints;
 	while (!tokens.AtEnd()) {
-		auto name = StringUtil::Upper(tokens.ExpectName("a hint's name"));
-		hints.push_back({std::move(name), ReadParameters(tokens)});
+		const auto name = StringUtil::Upper(tokens.ExpectName("a hint's name"));
+		hints.push_back({name, ReadParameters(tokens, name)});
 		tokens.Accept(",");
 	}
 	return hints;

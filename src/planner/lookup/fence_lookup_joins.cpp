@@ -1,23 +1,9 @@
 #include "planner/lookup/fence_lookup_joins.hpp"
 
-#include "duckdb/optimizer/column_binding_replacer.hpp"
 #include "duckdb/planner/binder.hpp"
 #include "planner/lookup/logical_lookup_join.hpp"
 
 namespace keyjoin {
-
-//! Puts a projection above `op`, and points the rest of the plan at it.
-static void AddFence(Binder &binder, PlanPtr &root, PlanPtr &op) {
-	ColumnBindingReplacer replacer;
-	const auto table_index = binder.GenerateTableIndex();
-	for (auto binding : op->GetColumnBindings()) {
-		replacer.replacement_bindings.emplace_back(binding,
-		                                           ColumnBinding(table_index, replacer.replacement_bindings.size()));
-	}
-	op = Renumbered(std::move(op), table_index);
-	replacer.stop_operator = op;
-	replacer.VisitOperator(*root);
-}
 
 //! Join elimination assumes that an operator with one child keeps distinct rows distinct, which a join to several
 //! matches does not. It follows only bare columns, so a COALESCE that changes nothing hides them from it.

@@ -22,19 +22,6 @@ bool LookupJoinBuilder::MayDrive(LogicalOperator &left, LogicalOperator &right) 
 	return RelationBeneath(right)->is_hinted || streams.IsStreaming(left);
 }
 
-// A hint belongs to the nearest join above its relation.
-optional_ptr<const RelationHint> LookupJoinBuilder::StrategyHintOn(LogicalOperator &side) const {
-	if (dynamic_cast<LogicalLookupJoin *>(&side)) {
-		return nullptr;
-	}
-	for (auto &hint : hints) {
-		if (hint.hint != EXTERNAL_LOOKUP_HINT && std::ranges::count(side.GetTableIndex(), hint.table_index) > 0) {
-			return hint;
-		}
-	}
-	return side.children.size() == 1 ? StrategyHintOn(*side.children[0]) : nullptr;
-}
-
 LookupSide LookupJoinBuilder::CheckedSide(LogicalOperator &left, LogicalOperator &right) const {
 	LookupSide side(binder, right);
 	auto &name = side.target.table->name;
@@ -45,9 +32,9 @@ LookupSide LookupJoinBuilder::CheckedSide(LogicalOperator &left, LogicalOperator
 		throw NamedError("EXTERNAL_LOOKUP_JOIN_UNSUPPORTED.STATIC_LEFT_SIDE", {name});
 	}
 	for (auto *hinted : {&left, &right}) {
-		if (auto hint = StrategyHintOn(*hinted)) {
+		if (const auto rising = HintsRisingFrom(*hinted, hints); !rising.empty()) {
 			throw NamedError("EXTERNAL_LOOKUP_JOIN_UNSUPPORTED.CONFLICTING_JOIN_STRATEGY",
-			                 {name, hint->hint, hint->relation});
+			                 {name, rising[0]->hint, rising[0]->relation});
 		}
 	}
 	return side;

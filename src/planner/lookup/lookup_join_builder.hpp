@@ -1,6 +1,6 @@
 #pragma once
 
-#include "planner/hints/hint_marker.hpp"
+#include "planner/hints/attach_hints.hpp"
 #include "planner/lookup/lookup_side.hpp"
 #include "planner/stream/stream_finder.hpp"
 
@@ -26,7 +26,6 @@ public:
 
 private:
 	LookupSide CheckedSide(LogicalOperator &left, LogicalOperator &right) const;
-	optional_ptr<const RelationHint> StrategyHintOn(LogicalOperator &side) const;
 	PlanPtr BuildMark(LogicalOperator &op, const LookupSide &side, Expressions &filters_above);
 
 	Binder &binder;

@@ -19,11 +19,6 @@ static bool MustStayInPlace(const Expression &condition) {
 	return condition.IsVolatile() || IsCorrelated(condition);
 }
 
-static bool IsPlainInnerJoin(const LogicalOperator &op) {
-	return (op.type == LogicalOperatorType::LOGICAL_CROSS_PRODUCT || op.type == LogicalOperatorType::LOGICAL_ANY_JOIN ||
-	        op.type == LogicalOperatorType::LOGICAL_COMPARISON_JOIN) &&
-	       JoinTypeOf(op) == JoinType::INNER;
-}
 
 //! Whether a filter on the first child's columns gives the same rows below `op` as above it.
 static bool PassesFiltersToFirstChild(const LogicalOperator &op) {

@@ -51,9 +51,7 @@ static void SortAfterJoin(Binder &binder, PlanPtr &op, idx_t stream_side) {
 	auto order = make_uniq<LogicalOrder>(std::move(keys));
 	const auto numbered = op->GetColumnBindings();
 	for (auto binding : wanted) {
-		order->projection_map.push_back(
-		    // NOLINTNEXTLINE(modernize-use-ranges): ColumnBinding is not equality_comparable
-		    static_cast<idx_t>(std::find(numbered.begin(), numbered.end(), binding) - numbered.begin()));
+		order->projection_map.push_back(PositionOf(binding, numbered));
 	}
 	op = WithChild(std::move(order), std::move(op));
 }
