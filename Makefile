@@ -16,11 +16,11 @@ KAFKA_JARS := $(call cached,kafka.xml)
 IN_BUILD_ENV := PATH="$(BUILD_ENV)/bin:$$PATH" CCACHE_DIR="$(CACHE)/ccache" CCACHE_BASEDIR="$(CURDIR)" \
 	CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
 PYTHON := PYTHONDONTWRITEBYTECODE=1 PYTHONPATH="$(PYTHON_CLIENTS)" KEYJOIN_SERVERS="$(SERVERS_ENV)" \
-	KEYJOIN_KAFKA="$(KAFKA_JARS)" "$(BUILD_ENV)/bin/python"
+	KEYJOIN_KAFKA="$(KAFKA_JARS)" KEYJOIN_DUCKDB_SOURCE="$(DUCKDB_HEADERS)" "$(BUILD_ENV)/bin/python"
 LINT := PYTHONPATH="$(PYTHON_CLIENTS)" "$(LINT_ENV)/bin/python" scripts/lint.py --build-env "$(BUILD_ENV)" \
 	--duckdb "$(DUCKDB_HEADERS)" --cache "$(CACHE)/lint-results" --jobs $(JOBS)
 
-.PHONY: build build-all demo test lint format bench docs clean build-env python-clients servers-env lint-env configure
+.PHONY: build build-all demo test lint format bench docs spark-plans clean build-env python-clients servers-env lint-env configure
 
 build: configure
 	@$(IN_BUILD_ENV) cmake --build build --parallel $(JOBS) --target keyjoin keyjoin_loadable
@@ -45,6 +45,9 @@ format: lint-env
 
 docs: build
 	$(PYTHON) scripts/generate_error_docs.py > docs/errors.md
+
+spark-plans: servers-env
+	JAVA_HOME="$(SERVERS_ENV)/lib/jvm" PYSPARK_PYTHON="$(SERVERS_ENV)/bin/python" "$(SERVERS_ENV)/bin/python" scripts/record_spark_plans.py
 
 clean:
 	rm -rf build

@@ -5,9 +5,11 @@ import statistics
 import subprocess
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+import duckdb
 
 from testbed.server import ROOT
 
@@ -56,6 +58,18 @@ def run_process(*command: str | Path, cwd: Path | None = None) -> Run:
             raise RuntimeError(f"{command[0]} failed:\n{done.stderr}")
         cpu = after.children_user + after.children_system - before.children_user - before.children_system
         return Run(seconds, cpu, int(peak_file.read_text()) * 1024 / 1e6, done.stdout)
+
+
+def timed(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def connect_with_keyjoin() -> duckdb.DuckDBPyConnection:
+    connection = duckdb.connect(config={"allow_unsigned_extensions": True})
+    connection.load_extension(str(ROOT / "build/keyjoin.duckdb_extension"))
+    return connection
 
 
 def spread(values: Sequence[float], unit: str = "s") -> str:

@@ -19,6 +19,13 @@ dependencies:
   - openssl=3
   - zlib=1
   - zstd
+  - snappy=1
+  - orc=2
+  - croaring
+  - libthrift
+  - libboost-headers  # for Thrift's
+  - thrift-compiler
+  - duckdb-extension-httpfs=1.5.1
   - simdjson=4.6
   - nlohmann_json=3.12
   - cli11=2

@@ -7,3 +7,6 @@ dependencies:
   - openjdk=21
   - maven=3
   - openssl=3
+  - minio-server
+  - pyspark=4.1
+  - python=3.12

@@ -154,7 +154,9 @@ def test_https_verifies_the_server(engine, work):
 def test_a_struct_stays_with_its_row_when_a_filter_drops_others(engine, http_server):
     http_server.documents["/users/1"] = [{"n": n, "place": {"city": f"city {n}"}} for n in range(4)]
     engine.stream("asked", "SELECT 1 AS id")
-    users = f"lookup_http('{http_server.url}/users/{{id}}', columns = {{id: 'INT', n: 'INT', place: 'STRUCT(city TEXT)'}})"
+    users = (
+        f"lookup_http('{http_server.url}/users/{{id}}', columns = {{id: 'INT', n: 'INT', place: 'STRUCT(city TEXT)'}})"
+    )
     assert engine.column(f"SELECT place FROM asked JOIN {users} u ON u.id = asked.id AND n % 2 = 1") == [
         {"city": "city 1"},
         {"city": "city 3"},

@@ -67,14 +67,22 @@ def test_strategy_and_build_side_agree_with_spark(tables, sql):
         ("NONSENSE(a)", "a JOIN b USING (k)", "NONSENSE is ignored, because it is unknown"),
         ("COALESCE(3)", "a", "COALESCE is ignored, because one process has no partitions"),
         ("REPARTITION_BY_RANGE(3, k DESC)", "a", "REPARTITION_BY_RANGE is ignored, because one process"),
-        ("MERGE(b)", "a JOIN b x USING (k)", "MERGE(b) is ignored, because b is not in its FROM clause, which has: a, x"),
+        (
+            "MERGE(b)",
+            "a JOIN b x USING (k)",
+            "MERGE(b) is ignored, because b is not in its FROM clause, which has: a, x",
+        ),
         ("MERGE(a)", "a WHERE k = (SELECT max(k) FROM b)", "MERGE(a) is ignored, because a is in no join"),
         ("MERGE", "a JOIN b USING (k)", "MERGE is ignored, because its query is in no join"),
         ("MERGE(a) MAPJOIN(a)", "a JOIN b USING (k)", "MAPJOIN(a) is ignored, because MERGE(a) overrides it"),
         ("MERGE(a) MAPJOIN(b)", "a JOIN b USING (k)", "MERGE(a) is ignored, because MAPJOIN(b) has priority"),
         ("BROADCAST(a)", "a FULL JOIN b USING (k)", "BROADCAST(a) is ignored, because a full join cannot build"),
         ("SHUFFLE_HASH(a)", "a JOIN b ON a.k < b.k", "SHUFFLE_HASH(a) is ignored, because the join has no equality"),
-        ("SHUFFLE_REPLICATE_NL(a)", "a LEFT JOIN b USING (k)", "SHUFFLE_REPLICATE_NL(a) is ignored, because it applies"),
+        (
+            "SHUFFLE_REPLICATE_NL(a)",
+            "a LEFT JOIN b USING (k)",
+            "SHUFFLE_REPLICATE_NL(a) is ignored, because it applies",
+        ),
         ("MERGE(a)", "a JOIN b ON [to_days(a.v)] = [to_hours(b.k)]", "MERGE(a) is ignored, because the join's keys"),
         ("MERGE(b)", "a ASOF JOIN b ON a.k >= b.k", "MERGE(b) is ignored, because an ASOF"),
         ("MERGE(a), MERGEJOIN(a, b)", "a JOIN b USING (k)", None),
@@ -102,9 +110,14 @@ def test_disable_hints_gives_the_plain_plan(engine):
 def test_a_view_keeps_its_hints_in_a_database_file():
     with Engine("stored.db") as engine:
         engine.rows(";".join(statements("tables.sql")[:3]) + "; CREATE TABLE s.e AS FROM b")
-        engine.rows("CREATE VIEW v AS SELECT /*+ MERGE(s.e), BROADCAST(b) */ * FROM a JOIN s.e USING (k) SEMI JOIN b USING (k)")
+        engine.rows(
+            "CREATE VIEW v AS SELECT /*+ MERGE(s.e), BROADCAST(b) */ * FROM a JOIN s.e USING (k) SEMI JOIN b USING (k)"
+        )
     with Engine("stored.db") as engine:
-        assert hints_shown(engine, "FROM v") == [("BROADCAST_HASH_JOIN", "BROADCAST(b)"), ("SORT_MERGE_JOIN", "MERGE(s.e)")]
+        assert hints_shown(engine, "FROM v") == [
+            ("BROADCAST_HASH_JOIN", "BROADCAST(b)"),
+            ("SORT_MERGE_JOIN", "MERGE(s.e)"),
+        ]
         assert engine.value("SELECT count(*) FROM v") == 1000
 
 

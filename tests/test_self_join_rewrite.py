@@ -70,7 +70,9 @@ def test_rewritten(db, condition):
 
 
 def test_other_uses_of_a_cte_keep_its_pairs(db):
-    check_rewritten(db, f"WITH p AS (SELECT a.k, a.v {PAIR}) SELECT k, (SELECT count(v) FROM p) FROM o WHERE k IN (SELECT k FROM p)")
+    check_rewritten(
+        db, f"WITH p AS (SELECT a.k, a.v {PAIR}) SELECT k, (SELECT count(v) FROM p) FROM o WHERE k IN (SELECT k FROM p)"
+    )
 
 
 def pair_over(left, right=None, key="k", value="v"):
@@ -124,7 +126,9 @@ def test_unchanged_outside_in(db):
 )
 def test_unchanged_for_types_whose_equality_is_not_by_value(db, column, value):
     db.rows(f"CREATE TABLE typed AS SELECT * REPLACE ({value} AS {column}) FROM t")
-    check_unchanged(db, f"FROM o WHERE j IN (SELECT a.j FROM typed a, typed b WHERE a.j = b.j AND a.k = b.k AND a.v <> b.v)")
+    check_unchanged(
+        db, "FROM o WHERE j IN (SELECT a.j FROM typed a, typed b WHERE a.j = b.j AND a.k = b.k AND a.v <> b.v)"
+    )
 
 
 def test_unchanged_under_a_default_collation(db):
@@ -184,14 +188,23 @@ def test_random_tables_give_the_same_rows(engine, request, seed, report):
         if case % 8 == 0:
             for name, sizes in {"t": [0, 2, 12, 30, 400], "o": [0, 3, 20, 20], "r": [0, 9, 9, 9]}.items():
                 keys, salt = draw.choice([4, 12, 100]), draw.randrange(10**6)
-                columns = [f"nullif(hash(i, {salt}, '{c}') % {n}, 1)::INT AS {c}" for c, n in {"k": keys, "j": 3, "v": 4}.items()]
-                engine.rows(f"CREATE OR REPLACE TABLE {name} AS SELECT {', '.join(columns)} FROM range({draw.choice(sizes)}) t(i)")
+                columns = [
+                    f"nullif(hash(i, {salt}, '{c}') % {n}, 1)::INT AS {c}"
+                    for c, n in {"k": keys, "j": 3, "v": 4}.items()
+                ]
+                engine.rows(
+                    f"CREATE OR REPLACE TABLE {name} AS SELECT {', '.join(columns)} FROM range({draw.choice(sizes)}) t(i)"
+                )
         terms = ["a.j = b.j", "a.j = b.j", "a.k > 1", "b.v IS NOT NULL", "a.j > 0", "a.v < 3 AND b.v < 3"]
-        pairs = " AND ".join([f"SELECT {draw.choice('ab')}.k, {draw.choice('ab')}.j, a.v {PAIR}", *draw.sample(terms, draw.randrange(3))])
+        pairs = " AND ".join(
+            [f"SELECT {draw.choice('ab')}.k, {draw.choice('ab')}.j, a.v {PAIR}", *draw.sample(terms, draw.randrange(3))]
+        )
         source = draw.choice(["p", f"({pairs}) p", "r JOIN p ON r.k = p.k", "p JOIN r ON r.j = p.j AND r.k <> p.k"])
         outer, inner = draw.choice([("k", "p.k"), ("k", "p.k"), ("k + 1", "p.k"), ("j", "p.j"), ("(k, j)", "p.k, p.j")])
         test = f"{outer} {draw.choice(['', '', 'NOT'])} IN (SELECT {inner} FROM {source})"
-        shape = draw.choice(["* FROM o WHERE {}", "count(*) FROM o WHERE j = 0 AND {}", "*, {} FROM o", "k FROM o WHERE j = 2 OR {}"])
+        shape = draw.choice(
+            ["* FROM o WHERE {}", "count(*) FROM o WHERE j = 0 AND {}", "*, {} FROM o", "k FROM o WHERE j = 2 OR {}"]
+        )
         sql = f"WITH p AS ({pairs}) SELECT {shape.format(test)}"
         on, off = on_and_off(engine, lambda sql=sql: (Counter(engine.rows(sql)), aggregate_count(engine, sql)))
         assert on[0] == off[0], f"case {case}: {sql}"

@@ -12,7 +12,8 @@ namespace {
 class SortKeys {
 public:
 	SortKeys(ClientContext &context, const JoinSpec &spec, unique_ptr<Expression> JoinCondition::*side)
-	    : evaluator(context, spec.keys, side), modifiers(spec.keys.size(), {SortedRows::ORDER, SortedRows::NULL_ORDER}) {
+	    : evaluator(context, spec.keys, side),
+	      modifiers(spec.keys.size(), {SortedRows::ORDER, SortedRows::NULL_ORDER}) {
 		bytes.Initialize(context, {LogicalType::BLOB});
 	}
 

@@ -165,7 +165,8 @@ static void ResolveHint(ClientContext &context, const Hint &hint, const vector<N
 		const auto count_before = resolved.size();
 		for (auto &relation : relations) {
 			if (IsEndOf(name, relation.name)) {
-				resolved.push_back({hint.name, written, relation.table_index, options, strategy_on("(" + written + ")")});
+				resolved.push_back(
+				    {hint.name, written, relation.table_index, options, strategy_on("(" + written + ")")});
 			}
 		}
 		if (resolved.size() == count_before && is_lookup) {
@@ -194,8 +195,9 @@ static void TakeHints(ClientContext &context, LogicalOperator &op, idx_t query_i
 			if (NamesRelations(hint.name)) {
 				ResolveHint(context, hint, marker->relations, query_index, resolved);
 			} else {
-				WarnOnce(context, "the hint " + hint.name + " is ignored, because " +
-				                      (IsPartitioningHint(hint.name) ? "one process has no partitions" : "it is unknown"));
+				WarnOnce(context,
+				         "the hint " + hint.name + " is ignored, because " +
+				             (IsPartitioningHint(hint.name) ? "one process has no partitions" : "it is unknown"));
 			}
 		}
 		expression = Constant(Value::BOOLEAN(true));

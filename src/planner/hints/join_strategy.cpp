@@ -6,14 +6,11 @@ namespace keyjoin {
 
 optional<JoinStrategy> StrategyNamed(const string &hint) {
 	using enum JoinStrategy;
-	static const unordered_map<string, JoinStrategy> NAMES {{"BROADCAST", BROADCAST},
-	                                                        {"BROADCASTJOIN", BROADCAST},
-	                                                        {"MAPJOIN", BROADCAST},
-	                                                        {"MERGE", MERGE},
-	                                                        {"SHUFFLE_MERGE", MERGE},
-	                                                        {"MERGEJOIN", MERGE},
-	                                                        {"SHUFFLE_HASH", SHUFFLE_HASH},
-	                                                        {"SHUFFLE_REPLICATE_NL", SHUFFLE_REPLICATE_NL}};
+	static const unordered_map<string, JoinStrategy> NAMES {
+	    {"BROADCAST", BROADCAST},       {"BROADCASTJOIN", BROADCAST},
+	    {"MAPJOIN", BROADCAST},         {"MERGE", MERGE},
+	    {"SHUFFLE_MERGE", MERGE},       {"MERGEJOIN", MERGE},
+	    {"SHUFFLE_HASH", SHUFFLE_HASH}, {"SHUFFLE_REPLICATE_NL", SHUFFLE_REPLICATE_NL}};
 	const auto found = NAMES.find(hint);
 	return found == NAMES.end() ? std::nullopt : optional(found->second);
 }

@@ -85,8 +85,8 @@ public:
 		if (uses_duckdb_hash_join) {
 			return planner.Make<PhysicalNamedHashJoin>(join, probe, build, name, description);
 		}
-		JoinSpec spec {
-		    join.join_type, std::move(join.conditions), std::move(residual), probe.types, build.types, name, description};
+		JoinSpec spec {join.join_type, std::move(join.conditions), std::move(residual), probe.types, build.types, name,
+		               description};
 		switch (join.hint.strategy) {
 		case JoinStrategy::MERGE:
 			NormalizeKeys(context, spec);

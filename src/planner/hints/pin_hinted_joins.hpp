@@ -5,7 +5,8 @@
 
 namespace keyjoin {
 
-//! Selects each hinted join's strategy, and hides the join from DuckDB's rules, which would reorder it or swap its sides.
+//! Selects each hinted join's strategy, and hides the join from DuckDB's rules, which would reorder it or swap its
+//! sides.
 //!
 //!   FILTER a.k = b.k AND a.x < b.x + a.y          PROJECTION
 //!     CROSS_PRODUCT, BROADCAST(b)          =>       FILTER a.x < b.x + a.y
@@ -15,9 +16,9 @@ namespace keyjoin {
 //!                                                       PINNED_SIDE b.k, INNER, BROADCAST(b)
 //!                                                         b
 //!
-//! The full join is a stand-in. DuckDB assumes nothing of its rows, and still orders the joins above and below it, which
-//! it would not do around an operator of ours. DuckDB's filter pushdown runs first: it gives comma joins their keys, and
-//! makes semi joins of subqueries. MARK and SINGLE joins are never moved, so they only get a PINNED_SIDE.
+//! The full join is a stand-in. DuckDB assumes nothing of its rows, and still orders the joins above and below it,
+//! which it would not do around an operator of ours. DuckDB's filter pushdown runs first: it gives comma joins their
+//! keys, and makes semi joins of subqueries. MARK and SINGLE joins are never moved, so they only get a PINNED_SIDE.
 void PinHintedJoins(Optimizer &optimizer, PlanPtr &plan);
 
 //! Passes its child's columns on. Its expressions are that side's keys.

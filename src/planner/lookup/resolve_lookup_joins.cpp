@@ -19,7 +19,6 @@ static bool MustStayInPlace(const Expression &condition) {
 	return condition.IsVolatile() || IsCorrelated(condition);
 }
 
-
 //! Whether a filter on the first child's columns gives the same rows below `op` as above it.
 static bool PassesFiltersToFirstChild(const LogicalOperator &op) {
 	if (IsJoin(op)) {

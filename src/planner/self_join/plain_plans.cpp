@@ -86,7 +86,9 @@ optional<ScannedRelation> PlainPlans::AsScan(PlanPtr &op) const {
 		return relation;
 	}
 	auto *definition = DefinitionOfCte(*op);
-	auto relation = definition ? AsScan(*definition) : op->children.size() == 1 ? AsScan(op->children[0]) : std::nullopt;
+	auto relation = definition                 ? AsScan(*definition)
+	                : op->children.size() == 1 ? AsScan(op->children[0])
+	                                           : std::nullopt;
 	if (!relation) {
 		return relation;
 	}

@@ -4,7 +4,8 @@
 
 namespace keyjoin {
 
-//! A relation that is one scan under projections and filters, as expressions over the columns (0, position in the table).
+//! A relation that is one scan under projections and filters, as expressions over the columns (0, position in the
+//! table).
 struct ScannedRelation {
 	//! Rewrites an expression over the relation's columns into one over the table's.
 	ExpressionPtr Inlined(const Expression &expression) const;
@@ -23,7 +24,8 @@ class PlainPlans {
 public:
 	PlainPlans(ClientContext &context, LogicalOperator &plan);
 
-	//! Scans of tables and Parquet files, projections, filters and inner joins, over columns, constants and comparisons.
+	//! Scans of tables and Parquet files, projections, filters and inner joins, over columns, constants and
+	//! comparisons.
 	bool IsPlain(LogicalOperator &op) const;
 	//! `op` must be plain. Nothing if it holds a join.
 	optional<ScannedRelation> AsScan(PlanPtr &op) const;

@@ -89,7 +89,8 @@ public:
 	bool Rewrite(PlanPtr &op, const Demand &demand) {
 		if (auto *definition = plain.DefinitionOfCte(*op)) {
 			// Other uses of the CTE may need its pairs, so this one gets a copy.
-			auto copy = Renumbered(LogicalOperatorDeepCopy(binder, nullptr).DeepCopy(*definition), op->GetTableIndex()[0]);
+			auto copy =
+			    Renumbered(LogicalOperatorDeepCopy(binder, nullptr).DeepCopy(*definition), op->GetTableIndex()[0]);
 			const bool has_changed = Rewrite(copy, demand);
 			op = has_changed ? std::move(copy) : std::move(op);
 			return has_changed;
@@ -97,7 +98,8 @@ public:
 		if (op->type == LogicalOperatorType::LOGICAL_MATERIALIZED_CTE) {
 			return Rewrite(op->children[1], demand);
 		}
-		return op->type == LogicalOperatorType::LOGICAL_PROJECTION && RewriteBelow(op->Cast<LogicalProjection>(), demand);
+		return op->type == LogicalOperatorType::LOGICAL_PROJECTION &&
+		       RewriteBelow(op->Cast<LogicalProjection>(), demand);
 	}
 
 	vector<KeyedAggregate> aggregates;

@@ -9,8 +9,8 @@ namespace keyjoin {
 //! Types whose `=`, grouping and order are known to agree.
 static bool ComparesByValue(const LogicalType &type) {
 	using enum LogicalTypeId;
-	static constexpr std::array TYPES {BOOLEAN,       DECIMAL,      DATE,         TIME,         TIMESTAMP, TIMESTAMP_TZ,
-	                                   TIMESTAMP_SEC, TIMESTAMP_MS, TIMESTAMP_NS, BLOB,         UUID,      ENUM};
+	static constexpr std::array TYPES {BOOLEAN,       DECIMAL,      DATE,         TIME, TIMESTAMP, TIMESTAMP_TZ,
+	                                   TIMESTAMP_SEC, TIMESTAMP_MS, TIMESTAMP_NS, BLOB, UUID,      ENUM};
 	return type.IsIntegral() || std::ranges::count(TYPES, type.id()) > 0 ||
 	       (type.id() == VARCHAR && StringType::GetCollation(type).empty());
 }
@@ -40,8 +40,8 @@ optional<SelfJoin> SelfJoin::Match(ScannedRelation left, ScannedRelation right, 
 		const auto source = join.SourceOf(column);
 		return !source || join.KeyNumber(*source);
 	});
-	const bool is_match = !join.keys.empty() && join.differing && !join.KeyNumber(*join.differing) &&
-	                      reads_only_keys && join.FiltersAgree();
+	const bool is_match = !join.keys.empty() && join.differing && !join.KeyNumber(*join.differing) && reads_only_keys &&
+	                      join.FiltersAgree();
 	return is_match ? optional(std::move(join)) : std::nullopt;
 }
 
