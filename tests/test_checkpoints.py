@@ -119,7 +119,7 @@ def test_a_view_keeps_its_hint_in_the_database_file(sqlite):
             " FROM range(1, 3) r(id) JOIN db.customers c USING (id)"
         )
     with Engine("views.duckdb") as engine:
-        assert "keyjoin_hint(1, 'EXTERNAL_LOOKUP(c)')" in engine.value(
+        assert """keyjoin_hint(1, 'EXTERNAL_LOOKUP(c)', '"db"."customers"')""" in engine.value(
             "SELECT sql FROM duckdb_views() WHERE view_name = 'v'"
         )
         assert engine.column(f"{sqlite.attach_sql()}; FROM v") == ["c1"]

@@ -141,7 +141,8 @@ def test_filters_reach_the_scans_and_other_joins_are_still_ordered(tables):
 @pytest.mark.parametrize("hint", HINTS)
 def test_in_prepared_statements_shared_and_recursive_ctes_and_updates(engine, hint):
     engine.rows("CREATE TABLE e AS SELECT i AS parent, i + 1 AS child FROM range(50) t(i)")
-    walk = f"""WITH RECURSIVE r(n) AS (SELECT 0::BIGINT UNION ALL SELECT /*+ {hint}(e) */ child FROM r JOIN e ON parent = n)
+    walk = f"""WITH RECURSIVE r(n) AS (
+                   SELECT 0::BIGINT UNION ALL SELECT /*+ {hint}(e) */ child FROM r JOIN e ON parent = n)
                SELECT sum(n) FROM r"""
     pairs = f"SELECT /*+ {hint}(y) */ x.parent, y.child FROM e x JOIN e y ON y.parent = x.child"
     shared = f"WITH p AS ({pairs}) SELECT count(*) FROM p, p q WHERE p.child = q.parent LIMIT 1"

@@ -10,7 +10,8 @@ PAIR = "FROM t a, t b WHERE a.k = b.k AND a.v <> b.v"
 @pytest.fixture
 def db(engine):
     engine.rows("""
-        CREATE TABLE t AS SELECT i, i // 3 AS k, i % 2 AS j, i % 5 // 4 AS v, i % 7 AS w, 'n' || i // 3 AS s FROM range(60) t(i);
+        CREATE TABLE t AS
+        SELECT i, i // 3 AS k, i % 2 AS j, i % 5 // 4 AS v, i % 7 AS w, 'n' || i // 3 AS s FROM range(60) t(i);
         CREATE TABLE twin AS FROM t;
         CREATE TABLE o AS SELECT i AS k, i % 2 AS j, 'n' || i AS s FROM range(30) t(i);
         CREATE TABLE r AS SELECT 2 * i AS k, 'x' || i AS s FROM range(10) t(i);
@@ -57,7 +58,8 @@ def test_it_is_off_by_default(db):
         "k IN (SELECT k FROM t a JOIN t b USING (k) WHERE b.v != a.v)",
         "(j, k) IN (SELECT b.j, a.k FROM t a JOIN t b ON a.k = b.k AND b.j = a.j AND a.v <> b.v)",
         "s IN (SELECT a.s FROM t a JOIN t b ON a.s = b.s AND a.v <> b.v)",
-        "k IN (SELECT y FROM (SELECT k AS x, v AS y FROM t) a(y, x) JOIN (SELECT v, k FROM t) b ON y = b.k AND x <> b.v)",
+        "k IN (SELECT y FROM (SELECT k AS x, v AS y FROM t) a(y, x)"
+        " JOIN (SELECT v, k FROM t) b ON y = b.k AND x <> b.v)",
         f"k IN (SELECT r.k FROM r JOIN (SELECT a.k, a.v, b.v {PAIR}) p ON p.k = r.k)",
         f"s IN (SELECT 'n4' FROM (SELECT b.k {PAIR}) p JOIN r ON p.k = r.k WHERE r.s > 'x')",
         "k IN (SELECT r.k FROM t a, r, t b WHERE a.k = b.k AND a.v <> b.v AND r.k = b.k)",
@@ -193,7 +195,8 @@ def test_random_tables_give_the_same_rows(engine, request, seed, report):
                     for c, n in {"k": keys, "j": 3, "v": 4}.items()
                 ]
                 engine.rows(
-                    f"CREATE OR REPLACE TABLE {name} AS SELECT {', '.join(columns)} FROM range({draw.choice(sizes)}) t(i)"
+                    f"CREATE OR REPLACE TABLE {name} AS"
+                    f" SELECT {', '.join(columns)} FROM range({draw.choice(sizes)}) t(i)"
                 )
         terms = ["a.j = b.j", "a.j = b.j", "a.k > 1", "b.v IS NOT NULL", "a.j > 0", "a.v < 3 AND b.v < 3"]
         pairs = " AND ".join(
