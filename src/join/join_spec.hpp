@@ -1,9 +1,8 @@
 #pragma once
 
-#include "common/duckdb.hpp"
-#include "rows/evaluator.hpp"
-
+#include "duckdb/common/enums/join_type.hpp"
 #include "duckdb/planner/joinside.hpp"
+#include "rows/evaluator.hpp"
 
 namespace keyjoin {
 

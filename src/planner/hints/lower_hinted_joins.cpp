@@ -68,7 +68,8 @@ public:
 		// DuckDB resolves a predicate against the join's output, which may lack a side.
 		auto columns = join.children[0]->GetColumnBindings();
 		std::ranges::copy(join.children[1]->GetColumnBindings(), std::back_inserter(columns));
-		if ((residual = std::move(join.predicate))) {
+		residual = std::move(join.predicate);
+		if (residual) {
 			ReplaceColumns(residual, [&](BoundColumnRefExpression &column) {
 				return make_uniq<BoundReferenceExpression>(column.return_type, PositionOf(column.binding, columns));
 			});
