@@ -26,8 +26,22 @@ link_directories(${PREFIX}/lib ${PREFIX}/lib/mariadb)
 add_link_options(LINKER:-rpath,${PREFIX}/lib LINKER:--as-needed)
 
 file(GLOB_RECURSE CORE_SOURCES CONFIGURE_DEPENDS src/*.cpp)
+set(METASTORE_IDL ${PROJECT_SOURCE_DIR}/src/lake/hive/metastore/metastore.thrift)
+set(METASTORE_SOURCES ${CMAKE_BINARY_DIR}/generated/Metastore.cpp ${CMAKE_BINARY_DIR}/generated/metastore_types.cpp)
+file(MAKE_DIRECTORY ${CMAKE_BINARY_DIR}/generated)
+add_custom_command(OUTPUT ${METASTORE_SOURCES} DEPENDS ${METASTORE_IDL}
+                   COMMAND ${PREFIX}/bin/thrift --gen cpp:no_skeleton -out generated ${METASTORE_IDL})
+add_library(metastore_protocol STATIC ${METASTORE_SOURCES})
+target_include_directories(metastore_protocol SYSTEM PUBLIC ${CMAKE_BINARY_DIR}/generated)
+target_link_libraries(metastore_protocol PUBLIC thrift)
+target_compile_options(metastore_protocol PRIVATE -w)
+
 add_library(keyjoin_core OBJECT ${CORE_SOURCES})
-target_link_libraries(keyjoin_core PUBLIC duckdb pq sqlite3 mariadb hiredis curl rdkafka simdjson z zstd pthread)
+target_link_libraries(keyjoin_core PUBLIC duckdb pq sqlite3 mariadb hiredis curl rdkafka simdjson z zstd snappy orc roaring
+                      metastore_protocol pthread)
+# DuckDB's own copy of Thrift's headers must come before the library's.
+set_source_files_properties(src/lake/files/parquet/parquet_file.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS
+	"-isystem${DUCKDB_HEADERS}/extension/parquet/include;-isystem${DUCKDB_HEADERS}/third_party/parquet;-isystem${DUCKDB_HEADERS}/third_party/fastpforlib;-I${DUCKDB_HEADERS}/third_party/thrift")
 target_precompile_headers(keyjoin_core PRIVATE
 	<duckdb.hpp>
 	<duckdb/execution/expression_executor.hpp>

@@ -12,15 +12,21 @@ LINT_ENV := $(call cached,lint.yml)
 DUCKDB_HEADERS := $(call cached,duckdb-headers.txt)
 PYTHON_CLIENTS := $(call cached,python-clients.txt)
 KAFKA_JARS := $(call cached,kafka.xml)
+LAKE_SPARK_ENV := $(call cached,lake-spark.yml)
+SPARK_PLUGINS := $(call cached,spark-plugins.xml)
+ICEBERG_REST_JARS := $(call cached,iceberg-rest.xml)
+HIVE_METASTORE_JARS := $(call cached,hive-metastore.xml)
 
 IN_BUILD_ENV := PATH="$(BUILD_ENV)/bin:$$PATH" CCACHE_DIR="$(CACHE)/ccache" CCACHE_BASEDIR="$(CURDIR)" \
 	CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
 PYTHON := PYTHONDONTWRITEBYTECODE=1 PYTHONPATH="$(PYTHON_CLIENTS)" KEYJOIN_SERVERS="$(SERVERS_ENV)" \
+	KEYJOIN_SPARK_PLUGINS="$(SPARK_PLUGINS)" KEYJOIN_ICEBERG_REST="$(ICEBERG_REST_JARS)" \
+	KEYJOIN_HIVE_METASTORE="$(HIVE_METASTORE_JARS)" KEYJOIN_LAKE_SPARK="$(LAKE_SPARK_ENV)" \
 	KEYJOIN_KAFKA="$(KAFKA_JARS)" KEYJOIN_DUCKDB_SOURCE="$(DUCKDB_HEADERS)" "$(BUILD_ENV)/bin/python"
 LINT := PYTHONPATH="$(PYTHON_CLIENTS)" "$(LINT_ENV)/bin/python" scripts/lint.py --build-env "$(BUILD_ENV)" \
 	--duckdb "$(DUCKDB_HEADERS)" --cache "$(CACHE)/lint-results" --jobs $(JOBS)
 
-.PHONY: build build-all demo test lint format bench docs spark-plans clean build-env python-clients servers-env lint-env configure
+.PHONY: build build-all demo test lint format bench docs spark-plans clean build-env python-clients servers-env lake-servers lint-env configure
 
 build: configure
 	@$(IN_BUILD_ENV) cmake --build build --parallel $(JOBS) --target keyjoin keyjoin_loadable
@@ -31,7 +37,7 @@ build-all: configure
 demo: build
 	@PYTHON="$(BUILD_ENV)/bin/python" examples/demo.sh
 
-test: build-all servers-env python-clients
+test: build-all servers-env lake-servers python-clients
 	$(PYTHON) -m pytest $(PYTEST_ARGS)
 
 bench: build-all servers-env python-clients
@@ -70,6 +76,12 @@ python-clients: build-env
 servers-env:
 	@scripts/once.sh "$(SERVERS_ENV)" scripts/create_env.sh env/servers.yml "$(SERVERS_ENV)"
 	@scripts/once.sh "$(KAFKA_JARS)" scripts/fetch_jars.sh "$(SERVERS_ENV)" env/kafka.xml "$(KAFKA_JARS)"
+
+lake-servers: servers-env
+	@scripts/once.sh "$(LAKE_SPARK_ENV)" scripts/create_env.sh env/lake-spark.yml "$(LAKE_SPARK_ENV)"
+	@scripts/once.sh "$(SPARK_PLUGINS)" scripts/fetch_jars.sh "$(SERVERS_ENV)" env/spark-plugins.xml "$(SPARK_PLUGINS)"
+	@scripts/once.sh "$(ICEBERG_REST_JARS)" scripts/fetch_jars.sh "$(SERVERS_ENV)" env/iceberg-rest.xml "$(ICEBERG_REST_JARS)"
+	@scripts/once.sh "$(HIVE_METASTORE_JARS)" scripts/fetch_jars.sh "$(SERVERS_ENV)" env/hive-metastore.xml "$(HIVE_METASTORE_JARS)"
 
 lint-env:
 	@scripts/once.sh "$(LINT_ENV)" scripts/create_env.sh env/lint.yml "$(LINT_ENV)"

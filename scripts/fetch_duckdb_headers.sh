@@ -10,5 +10,5 @@ mkdir "$destination"
 tar -xzf "$download"/duckdb-*.tar.gz -C "$destination" --strip-components=3 --wildcards \
 	'*/external/duckdb/src/include' '*/external/duckdb/third_party/fmt/include' \
 	'*/external/duckdb/third_party/utf8proc/include' '*/external/duckdb/extension/parquet/include' \
-	'*/external/duckdb/third_party/parquet' '*/external/duckdb/third_party/thrift' \
+	'*/external/duckdb/third_party/parquet' '*/external/duckdb/third_party/fastpforlib' '*/external/duckdb/third_party/thrift' \
 	'*/external/duckdb/extension/tpcds/dsdgen/queries'

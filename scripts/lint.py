@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parent.parent
 TOOLS = Path(sys.executable).parent
 CPP_FOLDERS = ("src", "cli", "tests", "bench", "examples")
 INCLUDE_ROOTS = (ROOT / "src", ROOT)
+METASTORE_IDL = ROOT / "src/lake/hive/metastore/metastore.thrift"
 # As in CMakeLists.txt. Most of clang-tidy's time goes into DuckDB's headers, which a group parses once.
 FILES_PER_GROUP = 6
 
@@ -24,7 +25,7 @@ def cpp_files(suffix: str) -> list[Path]:
 
 
 def stands_alone(source: Path) -> bool:
-    return re.search(r"^int main\(|<CLI/|<httplib|<dlfcn", source.read_text(), re.M) is not None
+    return re.search(r"^int main\(|<CLI/|<httplib|<dlfcn|<parquet_reader", source.read_text(), re.M) is not None
 
 
 def source_groups() -> list[tuple[Path, ...]]:
@@ -60,8 +61,19 @@ def compiler_flags(build_env: Path, duckdb: Path) -> list[str]:
     return flags + [f"-isystem{folder}" for folder in sorted(libraries)]
 
 
-def tidy(group: tuple[Path, ...], flags: list[str], cache: Path) -> bool:
+def generate_metastore_protocol(build_env: Path, cache: Path) -> Path:
+    """As the build does. The folder is named by what it is made from."""
+    folder = cache / f"thrift-{hashlib.sha256(METASTORE_IDL.read_bytes()).hexdigest()[:12]}"
+    folder.mkdir(exist_ok=True)
+    subprocess.run([build_env / "bin/thrift", "--gen", "cpp:no_skeleton", "-out", folder, METASTORE_IDL], check=True)
+    return folder
+
+
+def tidy(group: tuple[Path, ...], flags: list[str], duckdb: Path, cache: Path) -> bool:
     """A clean result is remembered under a hash of all that it depends on. The tools' folders are named by theirs."""
+    if "<parquet_reader" in group[0].read_text():
+        folders = ("third_party/thrift", "third_party/parquet", "third_party/fastpforlib", "extension/parquet/include")
+        flags = [f"-isystem{duckdb / folder}" for folder in folders] + flags
     digest = hashlib.sha256(repr([TOOLS, flags]).encode())
     for file in sorted(frozenset([ROOT / ".clang-tidy"]).union(*map(with_headers, group))):
         digest.update(repr([str(file.relative_to(ROOT)), file.read_bytes()]).encode())
@@ -114,7 +126,9 @@ def main() -> int:
             "mypy", "--python-executable", options.build_env / "bin/python", "--cache-dir", options.cache / "mypy"
         ),
     }
-    check = functools.partial(tidy, flags=compiler_flags(options.build_env, options.duckdb), cache=options.cache)
+    flags = compiler_flags(options.build_env, options.duckdb)
+    flags.append(f"-isystem{generate_metastore_protocol(options.build_env, options.cache)}")
+    check = functools.partial(tidy, flags=flags, duckdb=options.duckdb, cache=options.cache)
     with ThreadPoolExecutor(options.jobs) as pool:
         results["clang-tidy"] = all(list(pool.map(check, source_groups())))
     for name, is_clean in results.items():

@@ -3,6 +3,7 @@
 #include "common/introspection.hpp"
 #include "connectors/connectors.hpp"
 #include "duckdb/main/extension/extension_loader.hpp"
+#include "lake/lake.hpp"
 #include "lookup/catalog/lookup_database.hpp"
 #include "planner/planner_rules.hpp"
 #include "stream/pipeline_functions.hpp"
@@ -25,6 +26,10 @@ void KeyjoinExtension::Load(ExtensionLoader &loader) {
 	RegisterPostgres(loader);
 	RegisterRedis(loader);
 	RegisterSqlite(loader);
+
+	RegisterLake(loader);
+	RegisterHive(loader);
+	RegisterIceberg(loader);
 }
 
 string KeyjoinExtension::Version() const {

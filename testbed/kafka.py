@@ -11,7 +11,7 @@ from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
-from testbed.server import HOST, Server, free_port, make_certificate, server_program, wait_until
+from testbed.server import HOST, Server, free_port, java_command, make_certificate, wait_until
 
 USER = "app"
 PASSWORD = "s3cret-Kafka-pw"
@@ -25,14 +25,7 @@ class Kafka(Server):
         self.secure_port, self.behind_proxy_port, self.proxy_port = free_port(), free_port(), free_port()
         self.brokers = f"{HOST}:{self.port}"
         self.certificate = self.folder / "server.crt"
-        self.java = [
-            str(server_program("java")),
-            "-Xmx768m",
-            "-XX:+UseSerialGC",
-            "-cp",
-            f"{os.environ['KEYJOIN_KAFKA']}/*",
-        ]
-        self.java += ["-XX:TieredStopAtLevel=1"] if starts_quickly else []
+        self.java = java_command([f"{os.environ['KEYJOIN_KAFKA']}/*"], starts_quickly)
 
     def prepare(self) -> None:
         certificate, key = make_certificate(self.folder)

@@ -23,6 +23,11 @@ def server_program(name: str) -> Path:
     return Path(os.environ["KEYJOIN_SERVERS"]) / "bin" / name
 
 
+def java_command(jars: Sequence[str | Path], starts_quickly: bool = True) -> list[str]:
+    options = ["-Xmx768m", "-XX:+UseSerialGC", *(["-XX:TieredStopAtLevel=1"] if starts_quickly else [])]
+    return [str(server_program("java")), *options, "-cp", os.pathsep.join(map(str, jars))]
+
+
 def free_port() -> int:
     with socket.socket() as probe:
         probe.bind((HOST, 0))

@@ -4,6 +4,25 @@
 
 namespace keyjoin {
 
+Json ParseShallowJson(string_view text) {
+	static constexpr idx_t MAX_DEPTH = 400;
+	auto document = Json::parse(text);
+	vector<pair<const Json *, idx_t>> pending {{&document, 0}};
+	while (!pending.empty()) {
+		const auto [value, depth] = pending.back();
+		pending.pop_back();
+		if (depth > MAX_DEPTH) {
+			throw std::runtime_error("the JSON is nested too deeply");
+		}
+		for (auto &child : *value) {
+			if (child.is_structured()) {
+				pending.emplace_back(&child, depth + 1);
+			}
+		}
+	}
+	return document;
+}
+
 string EscapeName(string_view name) {
 	const bool is_utf8 = IsValidUtf8(name);
 	string escaped;

@@ -41,12 +41,12 @@ LogicalType TypeNamed(ClientContext &context, const string &name) {
 	}
 }
 
-Columns TakeColumns(ClientContext &context, Options &options) {
+Columns TakeColumns(ClientContext &context, Options &options, const string &option) {
 	Columns columns;
-	for (auto &[name, type] : options.TakePairs("columns")) {
+	for (auto &[name, type] : options.TakePairs(option)) {
 		columns.emplace_back(name, TypeNamed(context, type));
 		if (columns.back().second.id() == LogicalTypeId::SQLNULL) {
-			options.RejectValue("columns", name + ": " + type, "a SQL type for each column, such as {id: 'BIGINT'}");
+			options.RejectValue(option, name + ": " + type, "a SQL type for each column, such as {id: 'BIGINT'}");
 		}
 	}
 	return columns;

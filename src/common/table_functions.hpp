@@ -21,7 +21,7 @@ LogicalType TypeNamed(ClientContext &context, const string &name);
 using Columns = child_list_t<LogicalType>;
 
 //! The option `columns = {name: 'TYPE', …}`. Empty if it is not given.
-Columns TakeColumns(ClientContext &context, Options &options);
+Columns TakeColumns(ClientContext &context, Options &options, const string &option = "columns");
 //! As the user would write them.
 string FormatColumns(const Columns &columns);
 

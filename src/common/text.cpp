@@ -2,6 +2,8 @@
 
 #include "utf8proc_wrapper.hpp"
 
+#include <charconv>
+
 namespace keyjoin {
 
 bool IsValidUtf8(string_view text) {
@@ -43,6 +45,12 @@ static string Quoted(string_view text, char quote) {
 		result.append(character == quote ? 2 : 1, character);
 	}
 	return result + quote;
+}
+
+optional<int64_t> ParseInteger(string_view text) {
+	int64_t number = 0;
+	const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+	return error == std::errc() && end == text.end() ? optional(number) : std::nullopt;
 }
 
 string QuoteIdentifier(string_view name) {

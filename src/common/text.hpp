@@ -11,6 +11,8 @@ string ValidUtf8(string_view text);
 string Excerpt(string_view text);
 string_view Trimmed(string_view text);
 bool EqualsIgnoringCase(string_view left, string_view right);
+//! Nothing unless all of `text` is a decimal integer that fits.
+optional<int64_t> ParseInteger(string_view text);
 
 //! `"name"`, as standard SQL quotes it.
 string QuoteIdentifier(string_view name);

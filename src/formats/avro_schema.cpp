@@ -49,15 +49,31 @@ static string FullAvroName(const string &name, const string &name_space) {
 
 const AvroType &AvroSchema::Add(const string &json_text) {
 	try {
-		return Parse(Json::parse(json_text), "", 0);
+		return Parse(ParseShallowJson(json_text), "", 0);
+	} catch (const std::runtime_error &error) {
+		throw BadRecord(error.what());
 	} catch (const Json::exception &error) {
 		throw BadRecord(string("the Avro schema is malformed (") + error.what() + ")");
 	}
 }
 
+static constexpr idx_t MAX_AVRO_DEPTH = 100;
+
+//! A few named types that each use the last one twice would otherwise stand for billions of columns.
+const AvroType &AvroSchema::Keep(AvroType type) {
+	static constexpr idx_t MAX_EXPANDED_SIZE = 200'000;
+	for (const auto *child : type.children) {
+		type.expanded_size += child->expanded_size;
+		type.expanded_depth = std::max(type.expanded_depth, child->expanded_depth + 1);
+	}
+	if (type.expanded_size > MAX_EXPANDED_SIZE || type.expanded_depth > MAX_AVRO_DEPTH) {
+		throw BadRecord("the Avro schema is too large, or nested too deeply");
+	}
+	return types.emplace_back(std::move(type));
+}
+
 const AvroType &AvroSchema::Parse(const Json &definition, const string &name_space, idx_t depth) {
-	static constexpr idx_t MAX_DEPTH = 100;
-	if (depth > MAX_DEPTH) {
+	if (depth > MAX_AVRO_DEPTH) {
 		throw BadRecord("the Avro schema is nested too deeply");
 	}
 	if (definition.is_string()) {
@@ -72,14 +88,13 @@ const AvroType &AvroSchema::Parse(const Json &definition, const string &name_spa
 	}
 	if (kind == "array") {
 		auto &element = Parse(definition.at("items"), name_space, depth + 1);
-		return types.emplace_back(
-		    AvroType {.kind = AvroType::ARRAY, .type = LogicalType::LIST(element.type), .children = {&element}});
+		return Keep({.kind = AvroType::ARRAY, .type = LogicalType::LIST(element.type), .children = {&element}});
 	}
 	if (kind == "map") {
 		auto &element = Parse(definition.at("values"), name_space, depth + 1);
-		return types.emplace_back(AvroType {.kind = AvroType::MAP,
-		                                    .type = LogicalType::MAP(LogicalType::VARCHAR, element.type),
-		                                    .children = {&element}});
+		return Keep({.kind = AvroType::MAP,
+		             .type = LogicalType::MAP(LogicalType::VARCHAR, element.type),
+		             .children = {&element}});
 	}
 	return types.emplace_back(WithLogicalType(Parse(kind, name_space, depth + 1), definition));
 }
@@ -114,6 +129,7 @@ const AvroType &AvroSchema::ParseNamed(const Json &definition, const string &nam
 		child_list_t<LogicalType> fields;
 		for (auto &field : definition.at("fields")) {
 			named.names.push_back(field.at("name").get<string>());
+			named.field_ids.push_back(field.value("field-id", -1));
 			named.children.push_back(
 			    &Parse(field.at("type"), full_name.substr(0, last_dot == string::npos ? 0 : last_dot), depth + 1));
 			fields.emplace_back(named.names.back(), named.children.back()->type);
@@ -124,7 +140,7 @@ const AvroType &AvroSchema::ParseNamed(const Json &definition, const string &nam
 			named.type = LogicalType::STRUCT(fields);
 		}
 	}
-	return *(by_full_name[full_name] = &types.emplace_back(std::move(named)));
+	return *(by_full_name[full_name] = &Keep(std::move(named)));
 }
 
 const AvroType &AvroSchema::ParseUnion(const Json &branches, const string &name_space, idx_t depth) {
@@ -132,12 +148,16 @@ const AvroType &AvroSchema::ParseUnion(const Json &branches, const string &name_
 	idx_t value_branches = 0;
 	for (auto &branch : branches) {
 		auto &parsed = Parse(branch, name_space, depth + 1);
+		if (parsed.kind == AvroType::UNION) {
+			throw BadRecord("an Avro union holds another");
+		}
 		choice.children.push_back(&parsed);
 		if (parsed.kind != AvroType::NOTHING) {
 			choice.type = ++value_branches == 1 ? parsed.type : LogicalType::VARCHAR;
 		}
 	}
-	return types.emplace_back(std::move(choice));
+	choice.is_mixed_union = value_branches > 1;
+	return Keep(std::move(choice));
 }
 
 } // namespace keyjoin

@@ -34,6 +34,12 @@ struct AvroType {
 	vector<string> names;
 	//! A record's fields, a union's branches, or the one type of the elements.
 	vector<const AvroType *> children;
+	//! Iceberg's id for each of a record's fields, or -1.
+	vector<int32_t> field_ids;
+	bool is_mixed_union = false;
+	//! With each named type written out wherever it is used.
+	idx_t expanded_size = 1;
+	idx_t expanded_depth = 1;
 };
 
 //! Parsed Avro schemas, in which later ones may use the names of earlier ones.
@@ -44,6 +50,7 @@ public:
 
 private:
 	const AvroType &Parse(const Json &definition, const string &name_space, idx_t depth);
+	const AvroType &Keep(AvroType type);
 	const AvroType &ParseName(const string &name, const string &name_space);
 	const AvroType &ParseNamed(const Json &definition, const string &name_space, idx_t depth);
 	const AvroType &ParseUnion(const Json &branches, const string &name_space, idx_t depth);

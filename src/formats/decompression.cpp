@@ -14,7 +14,7 @@ public:
 	virtual ~Decompressor() = default;
 
 	idx_t Read(std::span<char> output) {
-		while (true) {
+		while (!is_finished) {
 			if (input.empty()) {
 				input = {block.data(), source(block)};
 			}
@@ -29,6 +29,7 @@ public:
 				throw std::runtime_error("the compressed data is cut short");
 			}
 		}
+		return 0;
 	}
 
 protected:
@@ -41,21 +42,23 @@ protected:
 
 	std::span<char> input;
 	bool is_between_frames = true;
+	bool is_finished = false;
 
 private:
 	const ByteSource source;
 	string block = string(idx_t {64} << 10, '\0');
 };
 
-class Gunzip : public Decompressor {
+class Inflate : public Decompressor {
 public:
-	explicit Gunzip(ByteSource source) : Decompressor(std::move(source)) {
+	Inflate(Codec codec, ByteSource source) : Decompressor(std::move(source)), is_raw(codec == Codec::RAW_DEFLATE) {
 		static constexpr int WITH_GZIP_HEADER = 16;
-		if (inflateInit2(&stream, MAX_WBITS + WITH_GZIP_HEADER) != Z_OK) {
+		if (inflateInit2(&stream, is_raw ? -MAX_WBITS : MAX_WBITS + (codec == Codec::GZIP ? WITH_GZIP_HEADER : 0)) !=
+		    Z_OK) {
 			throw std::bad_alloc();
 		}
 	}
-	~Gunzip() override {
+	~Inflate() override {
 		inflateEnd(&stream);
 	}
 
@@ -71,12 +74,15 @@ private:
 		}
 		input = input.last(stream.avail_in);
 		is_between_frames = status == Z_STREAM_END;
+		// Raw data has no frames, and Python's Avro writers leave part of a checksum after it.
+		is_finished = is_between_frames && is_raw;
 		if (is_between_frames) {
 			inflateReset(&stream);
 		}
 		return output.size() - stream.avail_out;
 	}
 
+	const bool is_raw;
 	z_stream stream {};
 };
 
@@ -110,12 +116,40 @@ ByteSource Decompressed(const string &path, ByteSource source) {
 	if (!IsCompressed(path)) {
 		return source;
 	}
-	const auto decompressor = path.ends_with(".gz")
-	                              ? shared_ptr<Decompressor>(make_shared_ptr<Gunzip>(std::move(source)))
-	                              : make_shared_ptr<Unzstd>(std::move(source));
+	return Decompressed(path.ends_with(".gz") ? Codec::GZIP : Codec::ZSTANDARD, std::move(source));
+}
+
+ByteSource Decompressed(Codec codec, ByteSource source) {
+	const auto decompressor = codec == Codec::ZSTANDARD
+	                              ? shared_ptr<Decompressor>(make_shared_ptr<Unzstd>(std::move(source)))
+	                              : make_shared_ptr<Inflate>(codec, std::move(source));
 	return [decompressor](std::span<char> buffer) {
 		return decompressor->Read(buffer);
 	};
+}
+
+ByteSource SourceOf(string_view bytes) {
+	return [bytes](std::span<char> buffer) mutable {
+		const auto count = bytes.copy(buffer.data(), buffer.size());
+		bytes.remove_prefix(count);
+		return count;
+	};
+}
+
+string ReadAll(const ByteSource &source, idx_t max_bytes) {
+	string bytes(idx_t {4} << 10, '\0');
+	idx_t size = 0;
+	while (const auto added = source(std::span(bytes).subspan(size))) {
+		size += added;
+		if (size > max_bytes) {
+			throw BadRecord("its content is over the limit of " + StringUtil::BytesToHumanReadableString(max_bytes));
+		}
+		if (size == bytes.size()) {
+			bytes.resize(std::min(2 * size, max_bytes + 1));
+		}
+	}
+	bytes.resize(size);
+	return bytes;
 }
 
 } // namespace keyjoin

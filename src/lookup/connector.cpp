@@ -25,6 +25,13 @@ idx_t RowPages::AddRow() {
 	return page.size() - 1;
 }
 
+void RowPages::Add(DataChunk &rows) {
+	if (page.size() + rows.size() > STANDARD_VECTOR_SIZE) {
+		Flush();
+	}
+	page.Append(rows);
+}
+
 void RowPages::Flush() {
 	if (page.size() > 0) {
 		consume(page);

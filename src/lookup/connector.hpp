@@ -77,6 +77,8 @@ public:
 	//! Adds a row to `Page()`, whose flat vectors the caller then fills at the returned position.
 	//! May throw to end the request; the reader is then destroyed.
 	idx_t AddRow();
+	//! Adds whole rows, for a reader that has them as vectors already.
+	void Add(DataChunk &rows);
 	//! Takes the last row back. The next one then starts with its values, NULLs included.
 	void DropRow() {
 		page.SetCardinality(page.size() - 1);

@@ -30,6 +30,12 @@ struct LookupRelation : FunctionData {
 	optional_ptr<TableCatalogEntry> catalog_entry;
 };
 
+//! The bind data of an ordinary scan that an EXTERNAL_LOOKUP hint can turn into a LookupRelation.
+struct LookupCandidate : FunctionData {
+	//! With the scan's columns, in their order. Null if this table cannot be looked up.
+	virtual shared_ptr<LookupTable> AsLookupTable(ClientContext &context) const = 0;
+};
+
 //! The table function behind a LookupRelation. It runs only for a batch read, which streams the whole table.
 TableFunction LookupRelationFunction(const string &name);
 

@@ -3,6 +3,7 @@
 #include "common/error.hpp"
 #include "common/hint_comments.hpp"
 #include "common/missed_keys.hpp"
+#include "common/pipeline_objects.hpp"
 #include "common/run_statement.hpp"
 #include "common/text.hpp"
 #include "duckdb/catalog/catalog_search_path.hpp"
@@ -127,6 +128,7 @@ unique_ptr<Connection> PipelineQuery::OpenBatchConnection() const {
 	auto opened = make_uniq<Connection>(*connection.context->db);
 	InheritSession(*connection.context, *opened->context);
 	MissedKeys::Share(*connection.context, *opened->context);
+	PipelineObjects::Share(*connection.context, *opened->context);
 	BatchContext::Install(*opened->context, name).bound_sources = batch_context.bound_sources;
 	return opened;
 }

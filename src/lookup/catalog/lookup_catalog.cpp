@@ -1,9 +1,7 @@
 #include "lookup/catalog/lookup_catalog.hpp"
 
-#include "duckdb/catalog/catalog_entry/table_catalog_entry.hpp"
 #include "duckdb/parser/parsed_data/create_schema_info.hpp"
 #include "duckdb/parser/parsed_data/create_table_info.hpp"
-#include "duckdb/storage/table_storage_info.hpp"
 #include "lookup/lookup_relation.hpp"
 #include "lookup/store_resources.hpp"
 
@@ -22,10 +20,10 @@ static optional_ptr<ENTRY> FindByName(const vector<unique_ptr<ENTRY>> &entries, 
 }
 
 namespace {
-class LookupTableEntry : public TableCatalogEntry {
+class LookupTableEntry : public ReadOnlyTable {
 public:
 	LookupTableEntry(SchemaCatalogEntry &schema, CreateTableInfo &info, shared_ptr<LookupTable> table)
-	    : TableCatalogEntry(schema.catalog, schema, info), table(std::move(table)) {
+	    : ReadOnlyTable(schema.catalog, schema, info), table(std::move(table)) {
 	}
 
 	TableFunction GetScanFunction(ClientContext &, unique_ptr<FunctionData> &bind_data) override {
@@ -35,19 +33,6 @@ public:
 		relation->catalog_entry = this;
 		bind_data = std::move(relation);
 		return LookupRelationFunction("lookup_table_scan");
-	}
-	unique_ptr<BaseStatistics> GetStatistics(ClientContext &, column_t) override {
-		return nullptr;
-	}
-	TableStorageInfo GetStorageInfo(ClientContext &) override {
-		return {};
-	}
-	virtual_column_map_t GetVirtualColumns() const override {
-		return {};
-	}
-	//! Only DELETE, UPDATE and MERGE ask.
-	vector<column_t> GetRowIdColumns() const override {
-		RefuseChange(catalog);
 	}
 
 private:
@@ -165,12 +150,6 @@ vector<pair<string, shared_ptr<LookupTable>>> LookupCatalog::ReadTables(ClientCo
 
 string LookupCatalog::GetDefaultSchema() const {
 	return schemas[0]->name;
-}
-
-CatalogLookupBehavior LookupCatalog::CatalogTypeLookupRule(CatalogType type) const {
-	return type == CatalogType::TABLE_ENTRY || type == CatalogType::SCHEMA_ENTRY || type == CatalogType::VIEW_ENTRY
-	           ? CatalogLookupBehavior::STANDARD
-	           : CatalogLookupBehavior::NEVER_LOOKUP;
 }
 
 optional_ptr<SchemaCatalogEntry> LookupCatalog::LookupSchema(CatalogTransaction, const EntryLookupInfo &lookup,

@@ -26,8 +26,6 @@ public:
 		return settings.display_path;
 	}
 	string GetDefaultSchema() const override;
-	//! Spares the store a query whenever DuckDB searches the catalogs for a function or a type.
-	CatalogLookupBehavior CatalogTypeLookupRule(CatalogType type) const override;
 	optional_ptr<SchemaCatalogEntry> LookupSchema(CatalogTransaction transaction, const EntryLookupInfo &lookup,
 	                                              OnEntryNotFound if_not_found) override;
 	void ScanSchemas(ClientContext &context, std::function<void(SchemaCatalogEntry &)> callback) override;

@@ -7,9 +7,6 @@
 #include "duckdb/main/attached_database.hpp"
 #include "duckdb/main/extension/extension_loader.hpp"
 #include "duckdb/parser/parsed_data/attach_info.hpp"
-#include "duckdb/storage/storage_extension.hpp"
-#include "duckdb/transaction/transaction.hpp"
-#include "duckdb/transaction/transaction_manager.hpp"
 #include "lookup/catalog/lookup_catalog.hpp"
 
 namespace keyjoin {
@@ -19,31 +16,6 @@ namespace {
 struct DatabaseConnectors {
 	//! The empty scheme stands for file paths.
 	std::map<string, DatabaseConnector> by_scheme;
-};
-
-//! Each request is its own transaction in the store, so there is nothing to commit.
-class LookupTransactions : public TransactionManager {
-public:
-	using TransactionManager::TransactionManager;
-
-	Transaction &StartTransaction(ClientContext &context) override {
-		const lock_guard<mutex> guard(lock);
-		return open.emplace_back(*this, context);
-	}
-	ErrorData CommitTransaction(ClientContext &, Transaction &transaction) override {
-		RollbackTransaction(transaction);
-		return {};
-	}
-	void RollbackTransaction(Transaction &transaction) override {
-		const lock_guard<mutex> guard(lock);
-		open.remove_if([&](auto &candidate) { return &candidate == &transaction; });
-	}
-	void Checkpoint(ClientContext &, bool) override {
-	}
-
-private:
-	mutex lock;
-	std::list<Transaction> open;
 };
 } // namespace
 
@@ -83,13 +55,7 @@ static unique_ptr<Catalog> Attach(optional_ptr<StorageExtensionInfo>, ClientCont
 }
 
 void RegisterLookupAttach(ExtensionLoader &loader) {
-	auto extension = make_shared_ptr<StorageExtension>();
-	extension->attach = Attach;
-	extension->create_transaction_manager = [](optional_ptr<StorageExtensionInfo>, AttachedDatabase &attached,
-	                                           Catalog &) -> unique_ptr<TransactionManager> {
-		return make_uniq<LookupTransactions>(attached);
-	};
-	StorageExtension::Register(DBConfig::GetConfig(loader.GetDatabaseInstance()), "lookup", std::move(extension));
+	RegisterReadOnlyStorage(loader, "lookup", Attach);
 }
 
 } // namespace keyjoin

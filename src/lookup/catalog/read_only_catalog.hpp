@@ -3,12 +3,18 @@
 #include "common/duckdb.hpp"
 #include "duckdb/catalog/catalog.hpp"
 #include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
+#include "duckdb/catalog/catalog_entry/table_catalog_entry.hpp"
 #include "duckdb/storage/database_size.hpp"
+#include "duckdb/storage/storage_extension.hpp"
+#include "duckdb/storage/table_storage_info.hpp"
 
 // DuckDB's catalog interfaces, with every change refused.
 namespace keyjoin {
 
 [[noreturn]] void RefuseChange(const Catalog &catalog);
+
+//! `ATTACH … (TYPE type)`.
+void RegisterReadOnlyStorage(ExtensionLoader &loader, const string &type, attach_function_t attach);
 
 class ReadOnlyCatalog : public Catalog {
 public:
@@ -22,6 +28,9 @@ public:
 	DatabaseSize GetDatabaseSize(ClientContext &) override {
 		return {};
 	}
+
+	//! Spares the server a query whenever DuckDB searches the catalogs for a function or a type.
+	CatalogLookupBehavior CatalogTypeLookupRule(CatalogType type) const override;
 
 	optional_ptr<CatalogEntry> CreateSchema(CatalogTransaction, CreateSchemaInfo &) override {
 		RefuseChange(*this);
@@ -87,6 +96,25 @@ public:
 		RefuseChange(catalog);
 	}
 	void Alter(CatalogTransaction, AlterInfo &) override {
+		RefuseChange(catalog);
+	}
+};
+
+class ReadOnlyTable : public TableCatalogEntry {
+public:
+	using TableCatalogEntry::TableCatalogEntry;
+
+	unique_ptr<BaseStatistics> GetStatistics(ClientContext &, column_t) override {
+		return nullptr;
+	}
+	TableStorageInfo GetStorageInfo(ClientContext &) override {
+		return {};
+	}
+	virtual_column_map_t GetVirtualColumns() const override {
+		return {};
+	}
+	//! Only DELETE, UPDATE and MERGE ask.
+	vector<column_t> GetRowIdColumns() const override {
 		RefuseChange(catalog);
 	}
 };

@@ -195,13 +195,30 @@ private:
 };
 } // namespace
 
-static void ApplyLookupHint(LogicalOperator &plan, const RelationHint &hint) {
+static void MakeLookupRelationIfCandidate(ClientContext &context, LogicalOperator &op) {
+	auto *get = op.type == LogicalOperatorType::LOGICAL_GET ? &op.Cast<LogicalGet>() : nullptr;
+	auto *candidate = get ? dynamic_cast<LookupCandidate *>(get->bind_data.get()) : nullptr;
+	auto table = candidate ? candidate->AsLookupTable(context) : nullptr;
+	if (!table) {
+		return;
+	}
+	if (std::ranges::any_of(get->GetColumnIds(), &ColumnIndex::IsVirtualColumn)) {
+		throw NamedError("EXTERNAL_LOOKUP_JOIN_UNSUPPORTED.LOOKUP_PLAN",
+		                 {table->name, "a lookup cannot give its hidden columns"});
+	}
+	get->function = LookupRelationFunction(get->function.name);
+	get->bind_data = make_uniq<LookupRelation>(table, table->default_options);
+	get->virtual_columns.clear();
+}
+
+static void ApplyLookupHint(ClientContext &context, LogicalOperator &plan, const RelationHint &hint) {
 	ForEachOperator(plan, [&](LogicalOperator &op) {
 		if (std::ranges::count(op.GetTableIndex(), hint.table_index) == 0) {
 			return;
 		}
 		bool has_lookup_table = false;
 		ForEachOperator(op, [&](LogicalOperator &beneath) {
+			MakeLookupRelationIfCandidate(context, beneath);
 			if (auto relation = LookupRelation::Of(beneath)) {
 				Options options("the hint EXTERNAL_LOOKUP(" + hint.relation + ")", hint.options);
 				relation->options.Override(options);
@@ -236,7 +253,7 @@ void ResolveLookupJoins(Binder &binder, PlanPtr &plan, const vector<RelationHint
 	// From the innermost query outwards, so that the outermost option wins.
 	for (auto &hint : std::views::reverse(hints)) {
 		if (hint.hint == EXTERNAL_LOOKUP_HINT) {
-			ApplyLookupHint(*plan, hint);
+			ApplyLookupHint(binder.context, *plan, hint);
 		}
 	}
 	LiftLookupJoinsFromLateral(plan);

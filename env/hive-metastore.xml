@@ -1,0 +1,23 @@
+<!-- A metastore with write ids, for the tests of transactional tables. PySpark's is too old to have them. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>keyjoin</groupId>
+  <artifactId>hive-metastore</artifactId>
+  <version>1</version>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.hive</groupId>
+      <artifactId>hive-standalone-metastore-server</artifactId>
+      <version>4.0.1</version>
+      <classifier>bin</classifier>
+      <type>tar.gz</type>
+      <exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.hadoop</groupId>
+      <artifactId>hadoop-hdfs</artifactId>
+      <version>3.4.1</version>
+      <exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>
+    </dependency>
+  </dependencies>
+</project>

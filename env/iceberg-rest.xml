@@ -1,0 +1,25 @@
+<!-- Iceberg's own REST catalog, for the tests. Hadoop's jars come from PySpark. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>keyjoin</groupId>
+  <artifactId>iceberg-rest</artifactId>
+  <version>1</version>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.iceberg</groupId>
+      <artifactId>iceberg-core</artifactId>
+      <version>1.11.0</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.iceberg</groupId>
+      <artifactId>iceberg-core</artifactId>
+      <version>1.11.0</version>
+      <classifier>tests</classifier>
+    </dependency>
+    <dependency>
+      <groupId>org.eclipse.jetty.ee10</groupId>
+      <artifactId>jetty-ee10-servlet</artifactId>
+      <version>12.0.25</version>
+    </dependency>
+  </dependencies>
+</project>

@@ -1,0 +1,186 @@
+#include "lake/files/storage.hpp"
+
+#include "common/error.hpp"
+#include "duckdb/parallel/task_executor.hpp"
+#include "duckdb/parallel/task_scheduler.hpp"
+#include "formats/decompression.hpp"
+#include "lake/files/legacy_time.hpp"
+
+#include <filesystem>
+
+namespace keyjoin {
+
+void RethrowFor(const string &path) {
+	try {
+		throw;
+	} catch (const std::bad_alloc &) {
+		throw;
+	} catch (const Unreadable &what) {
+		throw NamedError("LAKE.UNSUPPORTED", {path, what.what()});
+	} catch (const Exception &exception) {
+		const ErrorData error(exception);
+		using enum ExceptionType;
+		if (DefinitionOf(error) || error.Type() == INTERRUPT || error.Type() == OUT_OF_MEMORY ||
+		    error.Type() == PERMISSION || error.Type() == MISSING_EXTENSION || error.Type() == AUTOLOAD) {
+			throw;
+		}
+		if (error.Type() == IO || error.Type() == HTTP) {
+			throw NamedError("LAKE.UNREADABLE", {path, error.RawMessage()});
+		}
+		throw NamedError("LAKE.DAMAGED", {path, error.RawMessage()});
+	} catch (const std::exception &error) {
+		throw NamedError("LAKE.DAMAGED", {path, error.what()});
+	}
+}
+
+StoredFile::StoredFile(ClientContext &context, const string &path)
+    : handle(FileSystem::GetFileSystem(context).OpenFile(path, FileFlags::FILE_FLAGS_READ)) {
+	size = handle->GetFileSize();
+}
+
+static void CheckWithinFile(idx_t offset, idx_t count, idx_t size) {
+	if (offset > size || count > size - offset) {
+		throw BadRecord("it is cut short");
+	}
+}
+
+void StoredFile::Read(idx_t offset, std::span<char> target) const {
+	CheckWithinFile(offset, target.size(), size);
+	if (!target.empty()) {
+		handle->Read(target.data(), target.size(), offset);
+	}
+}
+
+string StoredFile::Read(idx_t offset, idx_t count) const {
+	CheckWithinFile(offset, count, size);
+	string bytes(count, '\0');
+	Read(offset, bytes);
+	return bytes;
+}
+
+ByteSource StoredFile::From(idx_t offset) const {
+	return [file = *this, offset = std::min(offset, size)](std::span<char> buffer) mutable {
+		const auto count = std::min<idx_t>(buffer.size(), file.size - offset);
+		file.Read(std::exchange(offset, offset + count), buffer.first(count));
+		return count;
+	};
+}
+
+string ReadSmallFile(ClientContext &context, const string &path) {
+	static constexpr idx_t MAX_METADATA_BYTES = idx_t {512} << 20;
+	return Reading(path, [&] {
+		const auto bytes = ReadAll(StoredFile(context, path).From(0), MAX_METADATA_BYTES);
+		return bytes.starts_with("\x1F\x8B") ? ReadAll(Decompressed(Codec::GZIP, SourceOf(bytes)), MAX_METADATA_BYTES)
+		                                     : bytes;
+	});
+}
+
+Json ReadJsonFile(ClientContext &context, const string &path) {
+	return Reading(path, [&] { return ParseShallowJson(ReadSmallFile(context, path)); });
+}
+
+bool FileExists(ClientContext &context, const string &path) {
+	return Reading(path, [&] { return FileSystem::GetFileSystem(context).FileExists(path); });
+}
+
+static idx_t ListedSize(const OpenFileInfo &info) {
+	if (!info.extended_info) {
+		return 0;
+	}
+	const auto size = info.extended_info->options.find("file_size");
+	return size == info.extended_info->options.end() ? 0 : size->second.GetValue<idx_t>();
+}
+
+vector<FolderEntry> ListFolder(ClientContext &context, const string &path) {
+	std::map<string, FolderEntry> entries;
+	const auto add = [&](OpenFileInfo &info) {
+		// An object store lists whole keys, at every depth.
+		const auto relative = info.path.starts_with(path + "/") ? info.path.substr(path.size() + 1) : info.path;
+		const auto name = relative.substr(0, relative.find('/'));
+		if (!name.empty()) {
+			entries[name] = {name, name != relative || FileSystem::IsDirectory(info), ListedSize(info)};
+		}
+	};
+	auto &files = FileSystem::GetFileSystem(context);
+	Reading(path, [&] {
+		if (!files.ListFiles(path, add) && !FileSystem::IsRemoteFile(path) && files.DirectoryExists(path)) {
+			throw IOException("the folder cannot be listed");
+		}
+	});
+	vector<FolderEntry> sorted;
+	for (auto &[name, entry] : entries) {
+		sorted.push_back(std::move(entry));
+	}
+	return sorted;
+}
+
+bool FolderExists(ClientContext &context, const string &path) {
+	return FileSystem::IsRemoteFile(path)
+	           ? !ListFolder(context, path).empty()
+	           : Reading(path, [&] { return FileSystem::GetFileSystem(context).DirectoryExists(path); });
+}
+
+string PlainLocation(string_view location) {
+	if (location.starts_with("file:")) {
+		location.remove_prefix(location.starts_with("file://") ? 7 : 5);
+	}
+	while (location.size() > 1 && location.ends_with('/')) {
+		location.remove_suffix(1);
+	}
+	return string(location);
+}
+
+string AbsoluteLocation(const string &location) {
+	std::error_code error;
+	const auto resolved = location.find("://") == string::npos
+	                          ? std::filesystem::weakly_canonical(std::filesystem::absolute(location, error), error)
+	                          : "";
+	return error || resolved.empty() ? location : resolved.string();
+}
+
+string ParentOf(const string &path) {
+	const auto slash = path.rfind('/');
+	return slash == string::npos ? "" : path.substr(0, slash);
+}
+
+string NameOf(const string &path) {
+	return path.substr(path.rfind('/') + 1);
+}
+
+namespace {
+class FunctionTask : public BaseExecutorTask {
+public:
+	FunctionTask(TaskExecutor &executor, std::function<void()> run) : BaseExecutorTask(executor), run(std::move(run)) {
+	}
+	void ExecuteTask() override {
+		run();
+	}
+
+private:
+	std::function<void()> run;
+};
+} // namespace
+
+void InParallel(ClientContext &context, idx_t count, const std::function<void(idx_t)> &work) {
+	auto &scheduler = TaskScheduler::GetScheduler(context);
+	TaskExecutor executor(scheduler);
+	atomic<idx_t> next = 0;
+	const auto work_on = [&] {
+		for (auto item = next++; item < count && !executor.HasError(); item = next++) {
+			if (context.interrupted) {
+				throw InterruptException();
+			}
+			work(item);
+		}
+	};
+	const auto task_count = std::min(count, static_cast<idx_t>(scheduler.NumberOfThreads()));
+	if (task_count <= 1) {
+		return work_on();
+	}
+	for (idx_t i = 0; i < task_count; i++) {
+		executor.ScheduleTask(make_uniq<FunctionTask>(executor, work_on));
+	}
+	executor.WorkOnTasks();
+}
+
+} // namespace keyjoin

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "common/duckdb.hpp"
+
+namespace keyjoin {
+
+//! `ATTACH … (TYPE lake)`, the settings and the LIMIT rule.
+void RegisterLake(ExtensionLoader &loader);
+
+void RegisterHive(ExtensionLoader &loader);
+void RegisterIceberg(ExtensionLoader &loader);
+
+} // namespace keyjoin
