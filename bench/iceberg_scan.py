@@ -44,10 +44,8 @@ def check(what: str, found: object, expected: object) -> None:
 def planning_seconds(connection: duckdb.DuckDBPyConnection, metadata: str, scans: int, reuses: bool) -> float:
     """The whole statement, which plans every file and then stops each scan after its first rows."""
     connection.execute(f"SET enable_external_scan_task_reuse = {reuses}")
-    query = "SELECT " + ", ".join(
-        [f"(SELECT id >= 0 FROM read_iceberg('{metadata}') WHERE amount >= 0 LIMIT 1)"] * scans
-    )
-    seconds = timed(lambda: check("the result", connection.execute(query).fetchall(), [(True,) * scans]))
+    query = " UNION ALL ".join([f"(SELECT id >= 0 FROM read_iceberg('{metadata}') WHERE amount >= 0 LIMIT 1)"] * scans)
+    seconds = timed(lambda: check("the result", connection.execute(query).fetchall(), [(True,)] * scans))
     metrics = dict(connection.execute("FROM keyjoin_metrics()").fetchall())
     check("the number of files planned", metrics["lake.ranges_planned"], FILES * (1 if reuses else scans))
     return seconds
@@ -77,8 +75,9 @@ def run(rounds: int) -> list[Target]:
         }
         times: dict[str, list[float]] = {name: [] for name in cases}
         for _ in range(rounds):
-            for name, case in cases.items():
-                times[name].append(1000 * case())
+            # The two short cases take turns several times, so that neither always follows a long one.
+            for name in [*["one scan", "eight scans"] * 4, *cases]:
+                times[name].append(1000 * cases[name]())
 
     print(f"Iceberg, {FILES:,} files of {ROWS_PER_FILE:,} rows")
     for name, values in times.items():

@@ -18,5 +18,5 @@ class IcebergRest(Server):
         self.warehouse.mkdir(exist_ok=True)
 
     def command(self) -> Sequence[str | Path]:
-        jars = [f"{os.environ['KEYJOIN_ICEBERG_REST']}/*", *spark_jars("hadoop-client-*")]
+        jars = [Path(os.environ["KEYJOIN_ICEBERG_REST"]) / "*", *spark_jars("hadoop-client-*")]
         return [*java_command(jars), ROOT / "testbed/IcebergRest.java", HOST, str(self.port), self.warehouse]

@@ -75,8 +75,7 @@ def main(host: str, port: str, metastore_port: str) -> None:
     if settings.get("spark.sql.catalogImplementation") == "hive":
         driver.serve_metastore(host, int(metastore_port))
     with SimpleXMLRPCServer((host, int(port)), allow_none=True, logRequests=False) as server:
-        for method in (driver.execute, driver.save, driver.add_equality_deletes):
-            server.register_function(method)
+        server.register_instance(driver)
         server.serve_forever()
 
 

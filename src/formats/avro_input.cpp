@@ -69,8 +69,10 @@ const T &AvroInput::Pick(const vector<T> &choices) {
 	return choices[index];
 }
 
+// A schema outlives the inputs that are read with it.
 const AvroType &AvroInput::Branch(const AvroType &type) {
-	return type.kind == AvroType::UNION ? *Pick(type.children) : type;
+	return type.kind == AvroType::UNION ? *Pick(type.children)
+	                                    : type; // NOLINT(bugprone-return-const-ref-from-parameter)
 }
 
 int64_t AvroInput::Integer(const AvroType &avro) {

@@ -49,7 +49,7 @@ StatementScope::StatementScope(ClientContext &context) {
 	}
 }
 
-StatementScope::~StatementScope() {
+StatementScope::~StatementScope() { // NOLINT(bugprone-exception-escape): only a null pointer throws
 	if (pipeline_plans) {
 		pipeline_plans->EndStatement();
 	}

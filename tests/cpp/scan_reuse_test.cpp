@@ -4,6 +4,7 @@
 #include "lake/plan_memo.hpp"
 
 namespace keyjoin {
+namespace {
 
 struct ListedPartitions : HiveSource {
 	vector<string> PartitionNames(ClientContext &, const std::function<bool(const string &)> &) const override {
@@ -107,8 +108,9 @@ TEST_F(PlanLifeTest, EndsWithAPreparedStatementThatFails) {
 	EXPECT_TRUE(table->planned.expired());
 }
 
-static ScanRanges ThousandRanges() {
-	return ScanRanges(1000, make_shared_ptr<ScanRange>());
+ScanRanges ThousandRanges() {
+	ScanRanges ranges(1000, make_shared_ptr<ScanRange>());
+	return ranges;
 }
 
 TEST(PlanMemoTest, KeepsNoFailure) {
@@ -133,4 +135,5 @@ TEST(PlanMemoTest, KeysOfDifferentFormatsNeverMeet) {
 	EXPECT_FALSE(ReuseKey::Of(int32_t {1}) == ReuseKey::Of(int64_t {1}));
 }
 
+} // namespace
 } // namespace keyjoin

@@ -43,7 +43,8 @@ def test_columns_are_matched_by_id(ice, file_format):
         CREATE TABLE {table} (id int, a string, b string, gone int, price decimal(5, 2), ratio float,
             place struct<x: int, y: int>, items array<struct<n: int>>, tags map<string, struct<v: int>>)
         TBLPROPERTIES ('write.format.default' = '{file_format}');
-        INSERT INTO {table} VALUES (1, 'was a', 'was b', 7, 1.25, 0.1, struct(1, 2), array(struct(3)), map('k', struct(4)));
+        INSERT INTO {table} VALUES
+            (1, 'was a', 'was b', 7, 1.25, 0.1, struct(1, 2), array(struct(3)), map('k', struct(4)));
         ALTER TABLE {table} RENAME COLUMN a TO c;
         ALTER TABLE {table} RENAME COLUMN b TO a;
         ALTER TABLE {table} DROP COLUMN gone;
@@ -133,8 +134,8 @@ def test_equality_deletes_apply_to_older_rows_of_their_partition(ice):
 
 
 def test_imported_files_are_read_through_the_name_mapping_and_their_partition(ice, work):
-    ice.engine.rows("""COPY (SELECT range::INT AS id, {'x': 'v' || range} AS place, (range % 2)::INT AS part FROM range(6))
-                       TO 'plain' (FORMAT parquet, PARTITION_BY part)""")
+    ice.engine.rows("""COPY (SELECT range::INT AS id, {'x': 'v' || range} AS place, (range % 2)::INT AS part
+                       FROM range(6)) TO 'plain' (FORMAT parquet, PARTITION_BY part)""")
     ice.sql(f"""
         CREATE TABLE ice.db.imported (id int, place struct<x: string>, part int) PARTITIONED BY (part);
         CALL ice.system.add_files('db.imported', '`parquet`.`{work}/plain`');

@@ -42,7 +42,8 @@ class TestEquivalentScans:
         [
             ("SELECT sum(a.id) FROM {0} a JOIN {0} b ON a.id = b.id + 1", 45),
             (
-                "WITH c AS (FROM {0} WHERE id > 7), d AS (FROM {0} WHERE id > 7) SELECT sum(a.id * b.id) FROM c a, c b, d",
+                "WITH c AS (FROM {0} WHERE id > 7), d AS (FROM {0} WHERE id > 7) "
+                "SELECT sum(a.id * b.id) FROM c a, c b, d",
                 578,
             ),
             ("SELECT sum(id) FROM (SELECT id FROM {0} UNION ALL SELECT id FROM {0})", 90),

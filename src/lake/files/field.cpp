@@ -128,7 +128,7 @@ optional<LogicalType> DecimalOfText(string_view name) {
 	const auto comma = arguments.find(',');
 	const auto width = ParseInteger(Trimmed(arguments.substr(0, comma))).value_or(0);
 	const auto scale = comma == string_view::npos ? 0 : ParseInteger(Trimmed(arguments.substr(comma + 1))).value_or(-1);
-	if (width < 1 || width > Decimal::MAX_WIDTH_DECIMAL || scale < 0 || scale > width) {
+	if (width < 1 || std::cmp_greater(width, Decimal::MAX_WIDTH_DECIMAL) || scale < 0 || scale > width) {
 		return std::nullopt;
 	}
 	return LogicalType::DECIMAL(static_cast<uint8_t>(width), static_cast<uint8_t>(scale));

@@ -135,8 +135,8 @@ class ConstantScan : public RowCursor {
 public:
 	ConstantScan(const vector<Field> &fields, const Constants &constants, idx_t row_count) : rows_left(row_count) {
 		output.InitializeEmpty(TypesOf(fields));
-		for (idx_t i = 0; i < fields.size(); i++) {
-			values.push_back(constants.at(fields[i].id));
+		for (auto &field : fields) {
+			values.push_back(constants.at(field.id));
 		}
 	}
 

@@ -40,7 +40,7 @@ bool CanConvert(const LogicalType &from, const LogicalType &to) {
 //! A cast between TIMESTAMP and TIMESTAMPTZ would involve a time zone. In a file both count from 1970 in UTC.
 static Vector Relabelled(Vector &values, idx_t count, const LogicalType &type) {
 	if (values.GetType() == type) {
-		return Vector(values);
+		return {values};
 	}
 	values.Flatten(count);
 	Vector result(type, nullptr);

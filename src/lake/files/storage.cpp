@@ -1,12 +1,12 @@
 #include "lake/files/storage.hpp"
 
 #include "common/error.hpp"
-#include "duckdb/parallel/task_executor.hpp"
 #include "duckdb/parallel/task_scheduler.hpp"
 #include "formats/decompression.hpp"
 #include "lake/files/legacy_time.hpp"
 
 #include <filesystem>
+#include <future>
 
 namespace keyjoin {
 
@@ -147,40 +147,31 @@ string NameOf(const string &path) {
 	return path.substr(path.rfind('/') + 1);
 }
 
-namespace {
-class FunctionTask : public BaseExecutorTask {
-public:
-	FunctionTask(TaskExecutor &executor, std::function<void()> run) : BaseExecutorTask(executor), run(std::move(run)) {
-	}
-	void ExecuteTask() override {
-		run();
-	}
-
-private:
-	std::function<void()> run;
-};
-} // namespace
-
 void InParallel(ClientContext &context, idx_t count, const std::function<void(idx_t)> &work) {
-	auto &scheduler = TaskScheduler::GetScheduler(context);
-	TaskExecutor executor(scheduler);
 	atomic<idx_t> next = 0;
 	const auto work_on = [&] {
-		for (auto item = next++; item < count && !executor.HasError(); item = next++) {
-			if (context.interrupted) {
-				throw InterruptException();
+		try {
+			for (auto item = next++; item < count; item = next++) {
+				if (context.interrupted) {
+					throw InterruptException();
+				}
+				work(item);
 			}
-			work(item);
+		} catch (...) {
+			next = count;
+			throw;
 		}
 	};
-	const auto task_count = std::min(count, static_cast<idx_t>(scheduler.NumberOfThreads()));
-	if (task_count <= 1) {
-		return work_on();
+	const auto thread_count =
+	    std::min(count, static_cast<idx_t>(TaskScheduler::GetScheduler(context).NumberOfThreads()));
+	std::vector<std::future<void>> helpers;
+	for (idx_t i = 1; i < thread_count; i++) {
+		helpers.push_back(std::async(std::launch::async, work_on));
 	}
-	for (idx_t i = 0; i < task_count; i++) {
-		executor.ScheduleTask(make_uniq<FunctionTask>(executor, work_on));
+	work_on();
+	for (auto &helper : helpers) {
+		helper.get();
 	}
-	executor.WorkOnTasks();
 }
 
 } // namespace keyjoin

@@ -64,7 +64,8 @@ string AbsoluteLocation(const string &location);
 string ParentOf(const string &path);
 string NameOf(const string &path);
 
-//! Runs `work(0)` to `work(count - 1)` on DuckDB's threads, and throws the first failure.
+//! Runs `work(0)` to `work(count - 1)`, and throws if one fails. It starts as many threads as DuckDB has, because
+//! DuckDB's own may all be in scans that wait for this very plan.
 void InParallel(ClientContext &context, idx_t count, const std::function<void(idx_t)> &work);
 
 } // namespace keyjoin

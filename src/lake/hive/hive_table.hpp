@@ -81,7 +81,7 @@ public:
 	HiveTable(HiveDefinition definition, shared_ptr<const HiveSource> source);
 
 	ScanPlanning Plan(ScanContext &scan, const ScanRequest &request) const override;
-	unique_ptr<RowCursor> Read(ScanContext &scan, const ScanRange &range, const RowRequest &rows) const override;
+	unique_ptr<RowCursor> Read(ScanContext &scan, const ScanRange &planned, const RowRequest &rows) const override;
 
 	HiveDefinition definition;
 	//! Without the partition columns.

@@ -29,7 +29,7 @@ public:
 	             Options &options);
 
 	ScanPlanning Plan(ScanContext &scan, const ScanRequest &request) const override;
-	unique_ptr<RowCursor> Read(ScanContext &scan, const ScanRange &range, const RowRequest &rows) const override;
+	unique_ptr<RowCursor> Read(ScanContext &scan, const ScanRange &planned, const RowRequest &rows) const override;
 
 	//! With ids from the name mapping, if it has none of its own.
 	unique_ptr<FileReader> OpenFile(ClientContext &context, const string &recorded_path, const string &format) const;

@@ -9,6 +9,7 @@ namespace keyjoin {
 
 namespace thrift = apache::thrift;
 
+namespace {
 //! Thrift's own sockets know neither our deadlines nor an interrupt.
 class StreamTransport : public thrift::transport::TVirtualTransport<StreamTransport> {
 public:
@@ -40,6 +41,7 @@ private:
 	string received = string(idx_t {64} << 10, '\0');
 	string_view unread;
 };
+} // namespace
 
 struct MetastoreConnections::Connection {
 	//! What is not a metastore could otherwise name any size.

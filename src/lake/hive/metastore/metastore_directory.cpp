@@ -61,8 +61,8 @@ namespace {
 
 class MetastoreSource : public HiveSource {
 public:
-	MetastoreSource(shared_ptr<const MetastoreConnections> metastore, string database, hms::Table table)
-	    : metastore(std::move(metastore)), database(std::move(database)), table(std::move(table)) {
+	MetastoreSource(shared_ptr<const MetastoreConnections> metastore, string database, const hms::Table &table)
+	    : metastore(std::move(metastore)), database(std::move(database)), table(table) {
 	}
 
 	vector<string> PartitionNames(ClientContext &context,
