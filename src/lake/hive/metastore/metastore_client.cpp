@@ -9,8 +9,8 @@ namespace keyjoin {
 
 namespace thrift = apache::thrift;
 
-namespace {
 //! Thrift's own sockets know neither our deadlines nor an interrupt.
+// NOLINTNEXTLINE(misc-use-internal-linkage): a class from the header holds one
 class StreamTransport : public thrift::transport::TVirtualTransport<StreamTransport> {
 public:
 	explicit StreamTransport(TcpStream &stream) : stream(stream) {
@@ -41,7 +41,6 @@ private:
 	string received = string(idx_t {64} << 10, '\0');
 	string_view unread;
 };
-} // namespace
 
 struct MetastoreConnections::Connection {
 	//! What is not a metastore could otherwise name any size.
