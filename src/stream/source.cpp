@@ -2,7 +2,7 @@
 
 namespace keyjoin {
 
-RecordFields StreamSource::FieldsOf(const ScanRequest &request, DataChunk &output) const {
+RecordFields StreamSource::FieldsOf(const SplitRequest &request, DataChunk &output) const {
 	RecordFields fields;
 	for (idx_t i = 0; i < request.columns.size(); i++) {
 		if (request.columns[i] < columns.size()) {

@@ -60,7 +60,7 @@ public:
 //! Takes a record that cannot be read: where it is, its bytes, and why. Throws, unless the record is set aside.
 using BadRecordHandler = std::function<void(const string &position, string_view record, const string &reason)>;
 
-struct ScanRequest {
+struct SplitRequest {
 	//! Positions in the source's `columns`, followed by its `hidden_columns`.
 	vector<idx_t> columns;
 	BadRecordHandler on_bad_record;
@@ -83,14 +83,14 @@ public:
 	virtual unique_ptr<StreamCursor> OpenCursor(ClientContext &context) const = 0;
 	//! `batch` may come from another source with the same `endpoint`. The arguments outlive the splits.
 	virtual vector<unique_ptr<StreamSplit>> Split(ClientContext &context, const StreamBatch &batch,
-	                                              const ScanRequest &request) const = 0;
+	                                              const SplitRequest &request) const = 0;
 	//! Whether writing to `sink` would feed this source. For a folder, the location is that of a file in it.
 	virtual bool WouldRead(const Endpoint &) const {
 		return false;
 	}
 
 	//! The request's ordinary columns, each with its vector in `output`.
-	RecordFields FieldsOf(const ScanRequest &request, DataChunk &output) const;
+	RecordFields FieldsOf(const SplitRequest &request, DataChunk &output) const;
 	//! Reads `on_bad_record`.
 	void TakeBadRecordOption(Options &options);
 

@@ -102,7 +102,7 @@ private:
 	ClientContext &context;
 	const StreamSource &source;
 	optional_ptr<BatchContext> pipeline;
-	ScanRequest request;
+	SplitRequest request;
 	unique_ptr<StreamCursor> cursor;
 	atomic<bool> has_warned = false;
 	mutex lock;

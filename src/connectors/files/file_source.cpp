@@ -139,7 +139,7 @@ public:
 	}
 
 	vector<unique_ptr<StreamSplit>> Split(ClientContext &context, const StreamBatch &batch,
-	                                      const ScanRequest &request) const override {
+	                                      const SplitRequest &request) const override {
 		vector<unique_ptr<StreamSplit>> splits;
 		for (auto &file : static_cast<const FileBatch &>(batch).files) {
 			SplitFile(context, *this, format, request, file, splits);

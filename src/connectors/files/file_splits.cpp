@@ -42,7 +42,7 @@ namespace {
 //! The lines that start from `begin` up to `end`.
 class TextFileSplit : public TextSplit {
 public:
-	TextFileSplit(ClientContext &context, const StreamSource &source, FileFormat format, const ScanRequest &request,
+	TextFileSplit(ClientContext &context, const StreamSource &source, FileFormat format, const SplitRequest &request,
 	              const string &path, idx_t begin, idx_t end)
 	    : TextSplit(context, source, format, request, path), start(begin == 0 ? 0 : begin - 1) {
 		byte_limit = end - start;
@@ -78,7 +78,7 @@ private:
 //! Columns are found by name, and cast to the stream's types.
 class ParquetSplit : public StreamSplit {
 public:
-	ParquetSplit(ClientContext &context, const StreamSource &source, const ScanRequest &request, string path)
+	ParquetSplit(ClientContext &context, const StreamSource &source, const SplitRequest &request, string path)
 	    : context(context), source(source), request(request), path(std::move(path)), executor(context) {
 	}
 
@@ -116,7 +116,7 @@ private:
 
 	ClientContext &context;
 	const StreamSource &source;
-	const ScanRequest &request;
+	const SplitRequest &request;
 	const string path;
 	unique_ptr<DuckDBReader> reader;
 	vector<unique_ptr<Expression>> casts;
@@ -130,7 +130,7 @@ static bool CanBeCutAtLines(ClientContext &context, const string &path) {
 	return LineReader::IsPlain(beginning);
 }
 
-void SplitFile(ClientContext &context, const StreamSource &source, FileFormat format, const ScanRequest &request,
+void SplitFile(ClientContext &context, const StreamSource &source, FileFormat format, const SplitRequest &request,
                const ListedFile &file, vector<unique_ptr<StreamSplit>> &splits) {
 	static constexpr idx_t SPLIT_BYTES = idx_t {2} << 20;
 	if (format == FileFormat::PARQUET) {

@@ -13,7 +13,7 @@ struct ListedFile {
 };
 
 //! Appends the file's splits: one, or several for a large file of JSON Lines.
-void SplitFile(ClientContext &context, const StreamSource &source, FileFormat format, const ScanRequest &request,
+void SplitFile(ClientContext &context, const StreamSource &source, FileFormat format, const SplitRequest &request,
                const ListedFile &file, vector<unique_ptr<StreamSplit>> &splits);
 
 } // namespace keyjoin

@@ -64,7 +64,7 @@ private:
 
 class StdinSplit : public TextSplit {
 public:
-	StdinSplit(ClientContext &context, const StreamSource &source, FileFormat format, const ScanRequest &request,
+	StdinSplit(ClientContext &context, const StreamSource &source, FileFormat format, const SplitRequest &request,
 	           const StdinBatch &batch)
 	    : TextSplit(context, source, format, request, "standard input"), batch(batch) {
 	}
@@ -111,7 +111,7 @@ public:
 	}
 
 	vector<unique_ptr<StreamSplit>> Split(ClientContext &context, const StreamBatch &batch,
-	                                      const ScanRequest &request) const override {
+	                                      const SplitRequest &request) const override {
 		vector<unique_ptr<StreamSplit>> splits;
 		splits.push_back(
 		    make_uniq<StdinSplit>(context, *this, format, request, static_cast<const StdinBatch &>(batch)));

@@ -4,7 +4,7 @@
 
 namespace keyjoin {
 
-TextSplit::TextSplit(ClientContext &context, const StreamSource &source, FileFormat format, const ScanRequest &request,
+TextSplit::TextSplit(ClientContext &context, const StreamSource &source, FileFormat format, const SplitRequest &request,
                      string name)
     : context(context), name(std::move(name)), source(source), format(format), request(request) {
 }

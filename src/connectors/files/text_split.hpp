@@ -9,7 +9,7 @@ namespace keyjoin {
 //! JSON Lines or CSV text, of which a subclass knows where it comes from.
 class TextSplit : public StreamSplit {
 public:
-	TextSplit(ClientContext &context, const StreamSource &source, FileFormat format, const ScanRequest &request,
+	TextSplit(ClientContext &context, const StreamSource &source, FileFormat format, const SplitRequest &request,
 	          string name);
 
 	void Read(DataChunk &output) final;
@@ -30,7 +30,7 @@ private:
 
 	const StreamSource &source;
 	const FileFormat format;
-	const ScanRequest &request;
+	const SplitRequest &request;
 	unique_ptr<RecordReader> records;
 };
 

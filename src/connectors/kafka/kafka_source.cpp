@@ -115,7 +115,7 @@ unique_ptr<StreamCursor> KafkaSource::OpenCursor(ClientContext &context) const {
 }
 
 vector<unique_ptr<StreamSplit>> KafkaSource::Split(ClientContext &context, const StreamBatch &batch,
-                                                   const ScanRequest &request) const {
+                                                   const SplitRequest &request) const {
 	vector<unique_ptr<StreamSplit>> splits;
 	for (auto &part : static_cast<const KafkaBatch &>(batch).parts) {
 		splits.push_back(DecodeKafkaMessages(context, *this, *part, request));

@@ -18,7 +18,7 @@ public:
 
 	unique_ptr<StreamCursor> OpenCursor(ClientContext &context) const override;
 	vector<unique_ptr<StreamSplit>> Split(ClientContext &context, const StreamBatch &batch,
-	                                      const ScanRequest &request) const override;
+	                                      const SplitRequest &request) const override;
 	bool WouldRead(const Endpoint &output) const override;
 
 	const KafkaSettings settings;
@@ -38,7 +38,7 @@ private:
 
 unique_ptr<StreamCursor> OpenKafkaCursor(ClientContext &context, const KafkaSource &source, bool reports_progress);
 unique_ptr<StreamSplit> DecodeKafkaMessages(ClientContext &context, const KafkaSource &source,
-                                            const KafkaMessages &messages, const ScanRequest &request);
+                                            const KafkaMessages &messages, const SplitRequest &request);
 unique_ptr<Sink> CreateKafkaSink(ClientContext &context, const string &target, Options &options,
                                  const SinkQuery &query);
 

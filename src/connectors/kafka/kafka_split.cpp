@@ -9,7 +9,7 @@ namespace {
 class KafkaSplit : public StreamSplit {
 public:
 	KafkaSplit(ClientContext &context, const KafkaSource &source, const KafkaMessages &input,
-	           const ScanRequest &request)
+	           const SplitRequest &request)
 	    : context(context), source(source), input(input), request(request) {
 	}
 
@@ -124,7 +124,7 @@ private:
 	ClientContext &context;
 	const KafkaSource &source;
 	const KafkaMessages &input;
-	const ScanRequest &request;
+	const SplitRequest &request;
 	idx_t next = 0;
 	RecordFields fields;
 	unique_ptr<JsonRowDecoder> json_decoder;
@@ -134,7 +134,7 @@ private:
 } // namespace
 
 unique_ptr<StreamSplit> DecodeKafkaMessages(ClientContext &context, const KafkaSource &source,
-                                            const KafkaMessages &messages, const ScanRequest &request) {
+                                            const KafkaMessages &messages, const SplitRequest &request) {
 	return make_uniq<KafkaSplit>(context, source, messages, request);
 }
 
