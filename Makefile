@@ -9,6 +9,8 @@ cached = $(or $(2),$(CACHE))/$(basename $(1))-$(shell sha256sum env/$(1) | cut -
 BUILD_ENV := $(call cached,build.yml)
 SERVERS_ENV := $(call cached,servers.yml,$(SERVERS_CACHE))
 LINT_ENV := $(call cached,lint.yml)
+PACKAGE_ENV := $(call cached,package.yml)
+PEER_JARS := $(call cached,peers.xml)
 DUCKDB_HEADERS := $(call cached,duckdb-headers.txt)
 PYTHON_CLIENTS := $(call cached,python-clients.txt)
 KAFKA_JARS := $(call cached,kafka.xml)
@@ -19,14 +21,14 @@ HIVE_METASTORE_JARS := $(call cached,hive-metastore.xml)
 
 IN_BUILD_ENV := PATH="$(BUILD_ENV)/bin:$$PATH" CCACHE_DIR="$(CACHE)/ccache" CCACHE_BASEDIR="$(CURDIR)" \
 	CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
-PYTHON := PYTHONDONTWRITEBYTECODE=1 PYTHONPATH="$(PYTHON_CLIENTS)" KEYJOIN_SERVERS="$(SERVERS_ENV)" \
+PYTHON := PYTHONDONTWRITEBYTECODE=1 PYTHONPATH="$(PYTHON_CLIENTS):$(CURDIR)/python" KEYJOIN_SERVERS="$(SERVERS_ENV)" \
 	KEYJOIN_SPARK_PLUGINS="$(SPARK_PLUGINS)" KEYJOIN_ICEBERG_REST="$(ICEBERG_REST_JARS)" \
 	KEYJOIN_HIVE_METASTORE="$(HIVE_METASTORE_JARS)" KEYJOIN_LAKE_SPARK="$(LAKE_SPARK_ENV)" \
-	KEYJOIN_KAFKA="$(KAFKA_JARS)" KEYJOIN_DUCKDB_SOURCE="$(DUCKDB_HEADERS)" "$(BUILD_ENV)/bin/python"
+	KEYJOIN_PEER_JARS="$(PEER_JARS)" KEYJOIN_KAFKA="$(KAFKA_JARS)" KEYJOIN_DUCKDB_SOURCE="$(DUCKDB_HEADERS)" "$(BUILD_ENV)/bin/python"
 LINT := PYTHONPATH="$(PYTHON_CLIENTS)" "$(LINT_ENV)/bin/python" scripts/lint.py --build-env "$(BUILD_ENV)" \
 	--duckdb "$(DUCKDB_HEADERS)" --cache "$(CACHE)/lint-results" --jobs $(JOBS)
 
-.PHONY: build build-all demo test lint format bench docs spark-plans clean build-env python-clients servers-env lake-servers lint-env configure
+.PHONY: build build-all bundle package check-package demo test lint format bench docs spark-plans clean build-env python-clients servers-env lake-servers lint-env configure
 
 build: configure
 	@$(IN_BUILD_ENV) cmake --build build --parallel $(JOBS) --target keyjoin keyjoin_loadable
@@ -37,10 +39,26 @@ build-all: configure
 demo: build
 	@PYTHON="$(BUILD_ENV)/bin/python" examples/demo.sh
 
+bundle: build
+	@scripts/once.sh "$(PACKAGE_ENV)" scripts/create_env.sh env/package.yml "$(PACKAGE_ENV)"
+	@PATH="$(PACKAGE_ENV)/bin:$$PATH" "$(BUILD_ENV)/bin/python" scripts/bundle.py "$(BUILD_ENV)" build build/bundle
+
+# pip makes the bundle, through scripts/build_wheel_hook.py.
+package: build
+	rm -rf dist
+	"$(BUILD_ENV)/bin/python" -m pip wheel --quiet --no-deps --wheel-dir dist .
+	name=$$(build/bin/keyjoin --version | awk '{print $$1 "-" $$2}')-linux-x86_64 && \
+		tar --create --gzip --file "dist/$$name.tar.gz" --owner 0 --group 0 --transform "s,^\./,$$name/,;s,^\.$$,$$name," \
+		--exclude __pycache__ -C build/bundle . -C "$(CURDIR)" ./README.md ./docs ./examples
+
+check-package: package servers-env python-clients
+	$(PYTHON) -m pytest tests/installs/check_installs.py $(PYTEST_ARGS)
+
 test: build-all servers-env lake-servers python-clients
 	$(PYTHON) -m pytest $(PYTEST_ARGS)
 
 bench: build-all servers-env python-clients
+	@scripts/once.sh "$(PEER_JARS)" scripts/fetch_jars.sh "$(SERVERS_ENV)" env/peers.xml "$(PEER_JARS)"
 	$(PYTHON) -m bench $(BENCH_ARGS)
 
 lint: python-clients lint-env
@@ -56,7 +74,7 @@ spark-plans: servers-env
 	JAVA_HOME="$(SERVERS_ENV)/lib/jvm" PYSPARK_PYTHON="$(SERVERS_ENV)/bin/python" "$(SERVERS_ENV)/bin/python" scripts/record_spark_plans.py
 
 clean:
-	rm -rf build
+	rm -rf build dist
 
 # A build folder that was configured for another environment would keep using it.
 configure: build-env

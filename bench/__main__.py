@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Callable
 
-from bench import iceberg_scan, kafka_lookup, postgres_lookup, redis_lookup, tpcds
+from bench import iceberg_scan, kafka_lookup, postgres_lookup, redis_lookup, spark_lookup, tpcds
 from bench.measure import Target
 
 BENCHMARKS: dict[str, Callable[[int], list[Target]]] = {
@@ -12,6 +12,7 @@ BENCHMARKS: dict[str, Callable[[int], list[Target]]] = {
     "redis": redis_lookup.run,
     "cache": lambda rounds: kafka_lookup.run(rounds, kafka_lookup.measure_cache),
     "latency": lambda rounds: kafka_lookup.run(rounds, kafka_lookup.measure_latency),
+    "spark": spark_lookup.run,
     "tpcds": tpcds.run,
     "iceberg": iceberg_scan.run,
 }

@@ -82,17 +82,4 @@ string SubstituteVariables(const string &sql) {
 	return result + sql.substr(copied);
 }
 
-ErrorData WithoutQuotedCredentials(const ErrorData &error, const string &sql) {
-	if (Redact(sql) == sql && !NamesCredential(sql) && sql.find("${") == string::npos &&
-	    sql.find('@') == string::npos && sql.find("://") == string::npos) {
-		return error;
-	}
-	auto message = error.RawMessage().substr(0, error.RawMessage().find("\n\nLINE "));
-	if (const auto near = message.find(" at or near \"");
-	    near != string::npos && message.find('\'', near) != string::npos) {
-		message.replace(near, string::npos, " at or near a string");
-	}
-	return Exception(error.ExtraInfo(), error.Type(), message);
-}
-
 } // namespace keyjoin

@@ -18,7 +18,4 @@ Script ReadScript(const string &path);
 //! Replaces each `${NAME}` inside a string literal by that environment variable, as text. `$${NAME}` stays `${NAME}`.
 string SubstituteVariables(const string &sql);
 
-//! DuckDB's errors quote a stretch of the statement, cut anywhere. If `sql` may hold a credential, this drops it.
-ErrorData WithoutQuotedCredentials(const ErrorData &error, const string &sql);
-
 } // namespace keyjoin

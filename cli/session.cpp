@@ -43,7 +43,8 @@ void Session::ForEachStatement(const Script &script, const std::function<void(un
 			if (error.RawMessage().find("\nLINE ") == string::npos) {
 				error.AddErrorLocation(sql);
 			}
-			throw LocatedError(WithoutQuotedCredentials(error, source.sql),
+			const auto message = WithoutQuotedCredentials(error.RawMessage(), source.sql);
+			throw LocatedError(Exception(error.ExtraInfo(), error.Type(), message),
 			                   script.origin.empty()
 			                       ? ""
 			                       : "the statement at line " + to_string(source.line) + " of " + script.origin);

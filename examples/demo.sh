@@ -2,7 +2,9 @@
 # Runs enrich_orders.sql on generated data, in a temporary folder.
 set -euo pipefail
 examples=$(cd "$(dirname "$0")" && pwd)
-keyjoin=${KEYJOIN:-$examples/../build/bin/keyjoin}
+# In the archive, or in a checkout.
+keyjoin=$examples/../bin/keyjoin
+[ -x "$keyjoin" ] || keyjoin=$examples/../build/bin/keyjoin
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"

@@ -19,6 +19,7 @@ void KeyjoinExtension::Load(ExtensionLoader &loader) {
 	RegisterPipelineFunctions(loader);
 	RegisterCheckpointStatus(loader);
 
+	RegisterArrow(loader);
 	RegisterFiles(loader);
 	RegisterHttp(loader);
 	RegisterKafka(loader);

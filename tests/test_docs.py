@@ -1,6 +1,10 @@
 import re
+import shlex
+import subprocess
+from pathlib import Path
 
 from testbed.server import ROOT
+from tests.support.jobs import output_rows
 
 PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
 
@@ -9,6 +13,28 @@ def test_the_guide_quotes_the_example_that_is_compiled():
     example = " ".join((ROOT / "examples/connector/notes.cpp").read_text().split())
     quoted = re.findall(r"```cpp\n(.*?)```", (ROOT / "docs/connectors.md").read_text(), re.S)
     assert [" ".join(code.split()) in example for code in quoted] == [True] * 3
+
+
+def readme_code(language):
+    return re.search(rf"```{language}\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
+
+
+def test_the_job_in_the_readme(postgres):
+    postgres.execute("CREATE TABLE customers AS SELECT 7::bigint AS id, 'Al' AS name, 'gold' AS tier")
+    Path("incoming").mkdir()
+    Path("incoming/a.json").write_text('{"id": 1, "customer_id": 7, "amount": 2.5}\n{"id": 2, "customer_id": 8}\n')
+    attach = postgres.attach_sql().replace(" AS db ", " AS shop ")
+    Path("job.sql").write_text(re.sub(r"ATTACH [^;]*", attach, readme_code("sql")))
+    subprocess.run([ROOT / "build/bin/keyjoin", "run", "job.sql"], check=True)
+    assert output_rows() == [(1, 7, 2.5, "Al", "gold"), (2, 8, None, None, None)]
+
+
+def test_the_commands_in_the_readme():
+    """make only plans its targets, as one of them runs this test."""
+    for line in readme_code("sh").splitlines():
+        program, *arguments = shlex.split(line, comments=True)
+        dry_run = ["--dry-run"] if program == "make" else []
+        assert subprocess.run([program, *dry_run, *arguments], cwd=ROOT, capture_output=True, check=True).stdout
 
 
 def test_links_lead_somewhere():

@@ -7,6 +7,12 @@ using enum ErrorKind;
 // Names and SQLSTATEs are part of the interface, and never change. The wording may.
 // clang-format off
 static constexpr ErrorDefinition CATALOG[] = {
+{"BAD_INPUT.ABANDONED", "57014", RUNTIME,
+ "Pipeline {0} was stopped before it could write rows that it had taken from an input that cannot be replayed.",
+ "Send them again, from the line or row after the offset that the checkpoint shows."},
+{"BAD_INPUT.ARROW", "22000", RUNTIME,
+ "Cannot read the Arrow stream {0}: {1}.",
+ "Check the data, and give it to register_stream again."},
 {"BAD_INPUT.FILE", "22000", RUNTIME,
  "Cannot read {0}: {1}.",
  "Repair the file, or move it out of the stream's folder."},
@@ -16,9 +22,6 @@ static constexpr ErrorDefinition CATALOG[] = {
 {"BAD_INPUT.RECORD", "22000", RUNTIME,
  "Bad record at {0}: {1}.",
  "Correct the record or the column's type, or set it aside with on_bad_record = 'dead_letter'."},
-{"BAD_INPUT.STDIN_ABANDONED", "57014", RUNTIME,
- "Pipeline {0} was stopped before it could write the rows that it had taken from standard input.",
- "Send them again, from the line after the offset that the checkpoint shows."},
 {"BAD_INPUT.STDIN_IN_USE", "55006", STATEMENT,
  "Standard input can be read only once, and something else reads it.",
  "Read it in one statement, through a CTE if it is needed twice."},

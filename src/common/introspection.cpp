@@ -2,6 +2,7 @@
 
 #include "common/error.hpp"
 #include "common/metrics.hpp"
+#include "common/redact.hpp"
 #include "common/rows_function.hpp"
 #include "duckdb/main/extension/extension_loader.hpp"
 
@@ -39,8 +40,17 @@ static ValueRows ErrorRows(ClientContext &, const vector<Value> &) {
 	return rows;
 }
 
+static void RedactErrors(DataChunk &arguments, ExpressionState &, Vector &result) {
+	BinaryExecutor::Execute<string_t, string_t, string_t>(
+	    arguments.data[0], arguments.data[1], result, arguments.size(), [&](string_t message, string_t sql) {
+		    return StringVector::AddString(result,
+		                                   Redact(WithoutQuotedCredentials(message.GetString(), sql.GetString())));
+	    });
+}
+
 void RegisterIntrospection(ExtensionLoader &loader) {
 	const LogicalType text = LogicalType::VARCHAR;
+	loader.RegisterFunction(ScalarFunction("keyjoin_redact", {text, text}, text, RedactErrors));
 	loader.RegisterFunction(
 	    RowsFunction("keyjoin_metrics", {}, {{"name", text}, {"value", LogicalType::BIGINT}}, MetricRows));
 	loader.RegisterFunction(RowsFunction(

@@ -87,4 +87,17 @@ string Redact(string_view text) {
 	return result;
 }
 
+string WithoutQuotedCredentials(string message, const string &sql) {
+	if (Redact(sql) == sql && !NamesCredential(sql) && sql.find("${") == string::npos &&
+	    sql.find('@') == string::npos && sql.find("://") == string::npos) {
+		return message;
+	}
+	message.resize(std::min(message.size(), message.find("\n\nLINE ")));
+	if (const auto near = message.find(" at or near \"");
+	    near != string::npos && message.find('\'', near) != string::npos) {
+		message.replace(near, string::npos, " at or near a string");
+	}
+	return message;
+}
+
 } // namespace keyjoin

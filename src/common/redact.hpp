@@ -13,4 +13,7 @@ void RememberSecret(string_view secret);
 //! Whether the name of a variable, header or setting suggests that its value is a secret.
 bool NamesCredential(string_view name);
 
+//! DuckDB's errors quote a stretch of the statement, cut anywhere. If `sql` may hold a credential, this drops it.
+string WithoutQuotedCredentials(string message, const string &sql);
+
 } // namespace keyjoin

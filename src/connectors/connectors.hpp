@@ -5,6 +5,7 @@
 // Each connector's one entry point.
 namespace keyjoin {
 
+void RegisterArrow(ExtensionLoader &loader);
 void RegisterFiles(ExtensionLoader &loader);
 void RegisterHttp(ExtensionLoader &loader);
 void RegisterKafka(ExtensionLoader &loader);

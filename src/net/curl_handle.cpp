@@ -2,6 +2,8 @@
 
 #include "common/external_access.hpp"
 
+#include <unistd.h>
+
 namespace keyjoin {
 
 TlsFiles TlsFiles::Take(ClientContext &context, Options &options) {
@@ -19,6 +21,20 @@ string TlsFiles::Identity() const {
 	return ca_file + '\0' + cert_file + '\0' + key_file;
 }
 
+//! libcurl's own default lies in the environment that built it, which a user's machine does not have.
+static string SystemAuthorities() {
+	if (const auto *chosen = std::getenv("SSL_CERT_FILE")) { // NOLINT(concurrency-mt-unsafe): we set no variables
+		return chosen;
+	}
+	for (const auto *path : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+	                         "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
+		if (access(path, R_OK) == 0) {
+			return path;
+		}
+	}
+	return "";
+}
+
 CurlHandle::CurlHandle(const TlsFiles &tls) {
 	static const auto INITIALIZED = curl_global_init(CURL_GLOBAL_DEFAULT);
 	Check(INITIALIZED);
@@ -30,10 +46,8 @@ CurlHandle::CurlHandle(const TlsFiles &tls) {
 	// Otherwise abandoning a transfer waits for a name server that does not answer.
 	Set(CURLOPT_QUICK_EXIT, 1L);
 	Set(CURLOPT_PROTOCOLS_STR, "http,https");
-	const auto *system_authorities = std::getenv("SSL_CERT_FILE"); // NOLINT(concurrency-mt-unsafe): we set no variables
-	for (auto &[option, path] : {pair {CURLOPT_CAINFO, string(system_authorities ? system_authorities : "")},
-	                             pair {CURLOPT_CAINFO, tls.ca_file}, pair {CURLOPT_SSLCERT, tls.cert_file},
-	                             pair {CURLOPT_SSLKEY, tls.key_file}}) {
+	for (auto &[option, path] : {pair {CURLOPT_CAINFO, SystemAuthorities()}, pair {CURLOPT_CAINFO, tls.ca_file},
+	                             pair {CURLOPT_SSLCERT, tls.cert_file}, pair {CURLOPT_SSLKEY, tls.key_file}}) {
 		if (!path.empty()) {
 			Set(option, path.c_str());
 		}

@@ -69,7 +69,7 @@ private:
 		if (error.Type() != ExceptionType::INTERRUPT) {
 			Fail(error);
 		} else if (runner->HasUncommittedInput() && !runner->IsReplayable()) {
-			Fail(NamedError("BAD_INPUT.STDIN_ABANDONED", {status.name}));
+			Fail(NamedError("BAD_INPUT.ABANDONED", {status.name}));
 		}
 	}
 

@@ -49,9 +49,14 @@ static bool IsLasting(rd_kafka_resp_err_t code) {
 KafkaClient::KafkaClient(rd_kafka_type_t type, const KafkaSettings &settings, const KafkaConfig &defaults,
                          const KafkaConfig &fixed)
     : settings(settings) {
-	const KafkaConfig common {{"bootstrap.servers", settings.brokers}, {"client.id", "keyjoin"},
-	                          {"socket.nagle.disable", "true"},        {"socket.keepalive.enable", "true"},
-	                          {"reconnect.backoff.max.ms", "2000"},    {"enable.metrics.push", "false"}};
+	const KafkaConfig common {{"bootstrap.servers", settings.brokers},
+	                          {"client.id", "keyjoin"},
+	                          {"socket.nagle.disable", "true"},
+	                          {"socket.keepalive.enable", "true"},
+	                          {"reconnect.backoff.max.ms", "2000"},
+	                          {"enable.metrics.push", "false"},
+	                          // OpenSSL's own default is a folder on the machine that built it.
+	                          {"ssl.ca.location", "probe"}};
 	std::unique_ptr<rd_kafka_conf_t, decltype(&rd_kafka_conf_destroy)> config(rd_kafka_conf_new(),
 	                                                                          rd_kafka_conf_destroy);
 	std::array<char, 512> reason {};

@@ -1,6 +1,8 @@
 #include "connectors/mysql/mysql_connection.hpp"
 
+#include <dlfcn.h>
 #include <errmsg.h>
+#include <filesystem>
 #include <mysqld_error.h>
 #include <poll.h>
 #include <sys/socket.h>
@@ -76,11 +78,19 @@ static int AcceptAnyCertificate(void *, unsigned) {
 	return 0;
 }
 
+//! Login methods are plugins, which the library would look for where it was first installed.
+static string PluginFolder() {
+	Dl_info library {};
+	dladdr(mysql_get_client_info(), &library);
+	return (std::filesystem::path(library.dli_fname ? library.dli_fname : "").parent_path() / "plugin").string();
+}
+
 void MysqlConnection::Configure(const MysqlSettings &settings) {
 	const auto set = [&](mysql_option option, const void *value) {
 		mysql_options(connection.get(), option, value);
 	};
 	const unsigned protocol = settings.socket.empty() ? MYSQL_PROTOCOL_TCP : MYSQL_PROTOCOL_SOCKET;
+	set(MYSQL_PLUGIN_DIR, PluginFolder().c_str());
 	const unsigned no_local_files = 0;
 	// Only while it verifies does the library refuse a server without TLS before it logs in.
 	const auto verifies =

@@ -1,0 +1,4 @@
+# For `make package`.
+channels: [conda-forge]
+dependencies:
+  - patchelf=0.17

@@ -1,0 +1,61 @@
+"""Ctrl-C during a statement.
+
+Python runs its handlers between bytecodes, and DuckDB asks for them between tasks. Neither happens while the main thread
+waits for a pipeline or a server. So a thread watches the descriptor to which Python reports signals at once.
+"""
+
+import contextlib
+import functools
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+
+
+class _Watcher:
+    def __init__(self) -> None:
+        self.interrupt: Callable[[], object] | None = None
+        self.earlier_descriptor = -1
+        self.reading_end, self.writing_end = os.pipe()
+        os.set_blocking(self.writing_end, False)
+        threading.Thread(target=self._watch, name="keyjoin signals", daemon=True).start()
+
+    def _watch(self) -> None:
+        while numbers := os.read(self.reading_end, 64):
+            with contextlib.suppress(Exception):  # the connection or the descriptor may have closed meanwhile
+                if signal.SIGINT in numbers and (interrupt := self.interrupt):
+                    interrupt()
+                if self.earlier_descriptor >= 0:
+                    os.write(self.earlier_descriptor, numbers)
+
+
+@functools.cache
+def _watcher_of(_process_id: int) -> _Watcher:
+    """A forked child has no threads, and needs its own."""
+    return _Watcher()
+
+
+@contextlib.contextmanager
+def interrupted_by_ctrl_c(interrupt: Callable[[], object]) -> Iterator[None]:
+    """Does nothing where Ctrl-C would not raise KeyboardInterrupt: in other threads, or under the program's own handler."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    watcher = _watcher_of(os.getpid())
+    if watcher.interrupt:  # a statement within a function that another statement called
+        yield
+        return
+    watcher.interrupt = interrupt
+    watcher.earlier_descriptor = signal.set_wakeup_fd(watcher.writing_end)
+    try:
+        yield
+    except RuntimeError as error:
+        # When DuckDB sees the signal first, it wraps the exception.
+        if isinstance(error.__cause__, KeyboardInterrupt):
+            interrupt()
+            raise error.__cause__ from None
+        raise
+    finally:
+        watcher.interrupt = None
+        signal.set_wakeup_fd(watcher.earlier_descriptor)
