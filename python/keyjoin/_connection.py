@@ -4,7 +4,7 @@ import atexit
 import os
 import weakref
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import duckdb
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 else:
     _Base = object
 
+_Result = TypeVar("_Result")
 _opened: weakref.WeakSet[duckdb.DuckDBPyConnection] = weakref.WeakSet()
 os.register_at_fork(after_in_child=_opened.clear)
 
@@ -34,7 +35,7 @@ def _close_all() -> None:
 
 
 class Connection(_Base):
-    """It has every method of DuckDB's connection. Those that take SQL honour hints, and keep passwords out of errors."""
+    """It has all of DuckDB's methods. Those that take SQL honour hints, and keep passwords out of errors."""
 
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         self.duckdb = connection
@@ -67,7 +68,7 @@ class Connection(_Base):
     ) -> duckdb.DuckDBPyRelation:
         return self._run(self.duckdb.sql, query, alias=alias, params=params)
 
-    query = from_query = sql  # type: ignore[assignment]
+    query = from_query = sql
 
     def metrics(self) -> dict[str, int]:
         """Those of the previous statement."""
@@ -76,7 +77,7 @@ class Connection(_Base):
     def register_stream(
         self, name: str, data: "ArrowTable | Iterable[pa.RecordBatch]", schema: "pa.Schema | None" = None
     ) -> None:
-        """Makes a table, a DataFrame or an iterator of record batches a stream, for every connection to this database."""
+        """Makes a table, a DataFrame or an iterator of record batches a stream, for the whole database."""
         # pyarrow takes long to import, and many programs never need it.
         from keyjoin._arrow import offer
 
@@ -100,7 +101,7 @@ class Connection(_Base):
         return Pipeline(self, name)
 
     # DuckDB looks for a table's name among the variables of each calling function, so these have unlikely names.
-    def _run(self, _method: Callable[..., Any], _query: "str | duckdb.Statement", **_arguments: object) -> Any:  # noqa: ANN401
+    def _run(self, _method: Callable[..., _Result], _query: "str | duckdb.Statement", **_arguments: object) -> _Result:
         try:
             with interrupted_by_ctrl_c(self.duckdb.interrupt):
                 if isinstance(_query, str) and "/*+" in _query:

@@ -1,7 +1,7 @@
 """Names and SQLSTATEs for DuckDB's exceptions.
 
-A relation runs when it is fetched, inside DuckDB's own code, where no wrapper of ours could change an exception's class.
-So the two properties go on DuckDB's base class.
+A relation runs when it is fetched, inside DuckDB's own code, where no wrapper of ours could change an exception's
+class. So the two properties go on DuckDB's base class.
 """
 
 import re

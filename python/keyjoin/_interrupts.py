@@ -1,7 +1,7 @@
 """Ctrl-C during a statement.
 
-Python runs its handlers between bytecodes, and DuckDB asks for them between tasks. Neither happens while the main thread
-waits for a pipeline or a server. So a thread watches the descriptor to which Python reports signals at once.
+Python runs its handlers between bytecodes, and DuckDB asks for them between tasks. Neither happens while the main
+thread waits for a pipeline or a server. So a thread watches the descriptor to which Python reports signals at once.
 """
 
 import contextlib
@@ -37,7 +37,7 @@ def _watcher_of(_process_id: int) -> _Watcher:
 
 @contextlib.contextmanager
 def interrupted_by_ctrl_c(interrupt: Callable[[], object]) -> Iterator[None]:
-    """Does nothing where Ctrl-C would not raise KeyboardInterrupt: in other threads, or under the program's own handler."""
+    """Does nothing where Ctrl-C raises no KeyboardInterrupt: in other threads, or under the program's own handler."""
     is_main = threading.current_thread() is threading.main_thread()
     if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
         yield
