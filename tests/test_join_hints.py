@@ -101,6 +101,11 @@ def test_a_parameter_must_be_a_name(tables, parameter):
         tables.rows(f"SELECT /*+ BROADCAST({parameter}) */ * FROM a JOIN b USING (k)")
 
 
+def test_hints_have_a_greatest_length(tables):
+    with raises_named("INVALID_HINT.TOO_LONG", "65536"):
+        tables.rows(f"SELECT /*+ {'BROADCAST(a) ' * 6000} */ * FROM a JOIN b USING (k)")
+
+
 def test_disable_hints_gives_the_plain_plan(engine):
     engine.rows(";".join([*statements("tables.sql")[1:3], "SET disable_hints = true"]))
     query = "SELECT {} * FROM a JOIN b USING (k)"

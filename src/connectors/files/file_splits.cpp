@@ -8,35 +8,9 @@
 #include "duckdb/planner/expression/bound_reference_expression.hpp"
 #include "formats/decompression.hpp"
 #include "formats/duckdb_reader.hpp"
+#include "formats/file_bytes.hpp"
 
 namespace keyjoin {
-
-//! Gives an error of DuckDB's file system or readers the file's name.
-template <class READ>
-static auto NamingTheFile(const string &path, READ read) {
-	try {
-		return read();
-	} catch (const InterruptException &) {
-		throw;
-	} catch (const NamedError &) {
-		throw;
-	} catch (const std::exception &error) {
-		throw NamedError("BAD_INPUT.FILE", {path, ErrorData(error).RawMessage()});
-	}
-}
-
-static ByteSource OpenBytes(ClientContext &context, const string &path, idx_t offset) {
-	const shared_ptr<FileHandle> file = NamingTheFile(
-	    path, [&] { return FileSystem::GetFileSystem(context).OpenFile(path, FileFlags::FILE_FLAGS_READ); });
-	if (offset > 0) {
-		file->Seek(offset);
-	}
-	const auto read = Decompressed(
-	    path, [file](std::span<char> buffer) { return static_cast<idx_t>(file->Read(buffer.data(), buffer.size())); });
-	return [read, path](std::span<char> buffer) {
-		return NamingTheFile(path, [&] { return read(buffer); });
-	};
-}
 
 namespace {
 //! The lines that start from `begin` up to `end`.

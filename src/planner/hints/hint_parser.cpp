@@ -42,6 +42,10 @@ static vector<HintParameter> ReadParameters(TokenReader &tokens, const string &h
 }
 
 vector<Hint> ParseHints(const string &text) {
+	static constexpr idx_t MAX_HINT_BYTES = idx_t {64} << 10;
+	if (text.size() > MAX_HINT_BYTES) {
+		throw NamedError("INVALID_HINT.TOO_LONG", {std::to_string(text.size()), std::to_string(MAX_HINT_BYTES)});
+	}
 	auto tokens = HintReader(text);
 	vector<Hint> hints;
 	while (!tokens.AtEnd()) {
