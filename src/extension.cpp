@@ -31,6 +31,7 @@ void KeyjoinExtension::Load(ExtensionLoader &loader) {
 	RegisterLake(loader);
 	RegisterHive(loader);
 	RegisterIceberg(loader);
+	RegisterPaimon(loader);
 }
 
 string KeyjoinExtension::Version() const {

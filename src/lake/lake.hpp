@@ -9,5 +9,6 @@ void RegisterLake(ExtensionLoader &loader);
 
 void RegisterHive(ExtensionLoader &loader);
 void RegisterIceberg(ExtensionLoader &loader);
+void RegisterPaimon(ExtensionLoader &loader);
 
 } // namespace keyjoin

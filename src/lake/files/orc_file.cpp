@@ -124,6 +124,14 @@ public:
 		return &chunk;
 	}
 
+	//! Only the one that other formats keep among their metadata, and ORC in each stripe's footer.
+	optional<string> Property(const string &key) const override {
+		if (key != "writer.time.zone" || reader->getNumberOfStripes() == 0) {
+			return std::nullopt;
+		}
+		return reader->getStripe(0)->getWriterTimezone();
+	}
+
 	//! The library does not tell the calendar, which is field 11 of the footer, which is field 2 of the tail.
 	LegacyTime TimeConventions() const override {
 		static constexpr uint64_t JULIAN_GREGORIAN = 1;
