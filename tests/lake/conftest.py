@@ -3,6 +3,7 @@ import pytest
 from testbed.spark import Spark
 from tests.support.engine import literal
 from tests.support.lake import PyIceberg, SparkOracle
+from tests.support.paimon import PyPaimon
 
 ICEBERG_AND_HIVE = {
     "spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions",
@@ -40,6 +41,14 @@ def hive(spark, engine):
     engine.rows(f"ATTACH '{spark.metastore}' AS hive (TYPE lake)")
     engine.rows("SET search_path = 'memory.main,hive.default'")
     return SparkOracle(spark, engine, spark.warehouse)
+
+
+@pytest.fixture
+def pypaimon(work, engine):
+    """Its tables are `paimon.db.*`."""
+    writer = PyPaimon(work / "paimon")
+    engine.rows(f"ATTACH {literal(writer.folder)} AS paimon (TYPE lake, FORMAT paimon)")
+    return writer
 
 
 @pytest.fixture

@@ -177,6 +177,26 @@ def bucket(minio_server, engine, request):
     return name, client
 
 
+def test_paimon_on_s3(engine, pypaimon, bucket):
+    name, client = bucket
+    rows = "SELECT range AS id, ['a b', 'x/y=%'][range % 2 + 1] AS part, {0} AS v FROM range(0, 8, {0})"
+    pypaimon.create(
+        "t", rows.format(1), rows.format(3), key=["id", "part"], partitioned_by=["part"], options={"bucket": "1"}
+    )
+    pyarrow.fs.copy_files(str(pypaimon.folder), f"{name}/lake", destination_filesystem=client)
+    engine.rows(f"ATTACH 's3://{name}/lake' AS lake (TYPE lake, FORMAT paimon)")
+    assert engine.rows("SELECT part, sum(v) FROM lake.db.t GROUP BY 1 ORDER BY 1") == [("a b", 8), ("x/y=%", 6)]
+    lookup = "SELECT /*+ EXTERNAL_LOOKUP(t) */ v FROM range(2, 4) k(id) JOIN lake.db.t t USING (id)"
+    assert engine.column(lookup) == [1, 3]
+
+
+def test_a_metastore_entry_that_is_marked_as_paimon_is_merged(engine, hive, pypaimon):
+    pypaimon.create("t", NUMBERS.format(0, 3), NUMBERS.format(1, 4), key=["id"], options={"bucket": "1"})
+    hive.sql(f"""CREATE EXTERNAL TABLE marked (id bigint) STORED AS parquet LOCATION '{pypaimon.location("t")}'
+        TBLPROPERTIES ('table_type' = 'PAIMON')""")
+    assert engine.column("FROM marked") == [0, 1, 2, 3]
+
+
 def test_iceberg_on_s3(engine, minio_server, bucket):
     name, _ = bucket
     access = {
