@@ -87,67 +87,125 @@ unique_ptr<Expression> ConditionOf(const ColumnFilter &filter, const Field &fiel
 	return condition;
 }
 
-Predicate PredicateOfKeys(const LookupRequest &request, idx_t key, const Field &field) {
-	if (field.type.IsNested() || request.AsksForNull(key)) {
-		return field.type.IsNested() ? Predicate() : Predicate {Predicate::IS_NULL, field.id};
+//! Each key column has one of the values that it has in these rows of the request.
+Predicate PredicateOfKeys(const LookupRequest &request, idx_t first_row, idx_t end_row) {
+	auto &scan = static_cast<const LakeLookupScan &>(request.scan);
+	Predicate predicate;
+	for (idx_t key = 0; key < scan.key_columns.size(); key++) {
+		auto &field = scan.fields[scan.key_columns[key]];
+		if (field.type.IsNested()) {
+			continue;
+		}
+		vector<Value> values;
+		for (idx_t row = first_row; row < end_row && !request.AsksForNull(key); row++) {
+			values.push_back(request.keys.GetValue(key, row));
+		}
+		predicate.And(values.empty() ? Predicate {Predicate::IS_NULL, field.id}
+		                             : Predicate::In(field.id, std::move(values)));
 	}
-	vector<Value> values;
-	for (idx_t row = 0; row < request.keys.size(); row++) {
-		values.push_back(request.keys.GetValue(key, row));
-	}
-	return Predicate::In(field.id, std::move(values));
+	return predicate;
 }
 
-class LakeLookupReader : public LookupReader {
+ScanRequest ScanForKeys(const LookupRequest &request) {
+	// Trying more keys one by one on a row group takes about as long as reading it.
+	static constexpr idx_t MAX_LISTED_KEYS = 256;
+	auto &scan = static_cast<const LakeLookupScan &>(request.scan);
+	ScanRequest planned {.filter = scan.filter};
+	std::ranges::transform(scan.fields, std::back_inserter(planned.projection), &Field::id);
+	planned.filter.Add(PredicateOfKeys(request, 0, request.keys.size()));
+	// The keys (1, a) and (2, b) should not reach the bucket or file of (1, b).
+	if (scan.key_columns.size() > 1 && request.keys.size() <= MAX_LISTED_KEYS) {
+		Predicate any_key {Predicate::OR};
+		for (idx_t row = 0; row < request.keys.size(); row++) {
+			any_key.children.push_back(PredicateOfKeys(request, row, row + 1));
+		}
+		planned.filter.Add(std::move(any_key));
+	}
+	return planned;
+}
+
+//! Reads the rows of one request, on all threads.
+class KeySearch {
 public:
-	void Fetch(const LookupRequest &request, RowPages &pages) override {
-		auto &scan = static_cast<const LakeLookupScan &>(request.scan);
-		ScanRequest planned {.filter = scan.filter};
-		std::ranges::transform(scan.fields, std::back_inserter(planned.projection), &Field::id);
+	KeySearch(const LookupRequest &request, RowPages &pages)
+	    : request(request), scan(static_cast<const LakeLookupScan &>(request.scan)), pages(pages) {
+	}
+
+	void Run() {
+		auto planned = ScanForKeys(request);
 		auto rows = RowRequest::Of(scan.fields);
-		vector<KeySieve> sieves;
+		rows.predicate = make_shared_ptr<Predicate>(planned.filter.Simplified());
 		vector<unique_ptr<TableFilter>> filters;
 		for (idx_t key = 0; key < scan.key_columns.size(); key++) {
-			auto &field = scan.fields[scan.key_columns[key]];
-			planned.filter.Add(PredicateOfKeys(request, key, field));
-			filters.push_back(sieves.emplace_back(request.keys.data[key], request.keys.size()).AsFilter(field.type));
+			auto &values = request.keys.data[key];
+			filters.push_back(sieves.emplace_back(values, request.keys.size()).AsFilter(values.GetType()));
 			rows.filters[scan.key_columns[key]] = filters.back().get();
 		}
-		rows.predicate = make_shared_ptr<Predicate>(planned.filter.Simplified());
 		const auto metrics = make_shared_ptr<Metrics>();
 		RangeQueue queue(request.context, metrics, *scan.table, std::move(planned));
 		InParallel(request.context, queue.UsefulThreads(), [&](idx_t) {
-			while (const auto task = queue.Next()) {
-				const auto cursor = queue.Open(*task, rows);
-				while (auto chunk = cursor ? cursor->Next() : nullptr) {
-					AddLikelyMatches(request, sieves, *chunk, pages);
-				}
+			try {
+				ReadRanges(queue, rows);
+			} catch (...) {
+				has_ended = true;
+				throw;
 			}
 		});
 		request.metrics.Add(metrics->Values());
 	}
 
 private:
-	void AddLikelyMatches(const LookupRequest &request, const vector<KeySieve> &sieves, DataChunk &chunk,
-	                      RowPages &pages) {
-		auto &key_columns = static_cast<const LakeLookupScan &>(request.scan).key_columns;
+	void ReadRanges(RangeQueue &queue, const RowRequest &rows) {
+		for (auto task = queue.Next(); task && !has_ended; task = queue.Next()) {
+			const auto cursor = queue.Open(*task, rows);
+			while (auto chunk = cursor && !has_ended ? cursor->Next() : nullptr) {
+				KeepLikelyMatches(*chunk);
+				HandOn(*chunk);
+			}
+		}
+	}
+
+	void KeepLikelyMatches(DataChunk &chunk) const {
 		for (idx_t key = 0; key < sieves.size() && chunk.size() > 0; key++) {
 			SelectionVector kept(chunk.size());
 			idx_t count = 0;
-			sieves[key].Sift(chunk.data[key_columns[key]], chunk.size(), [&](idx_t row, bool may_match) {
+			sieves[key].Sift(chunk.data[scan.key_columns[key]], chunk.size(), [&](idx_t row, bool may_match) {
 				kept.set_index(count, row);
 				count += may_match ? 1 : 0;
 			});
 			chunk.Slice(kept, count);
 		}
+	}
+
+	void HandOn(DataChunk &chunk) {
 		const lock_guard<mutex> guard(lock);
 		// `timeout` is for a store that does not answer. This checks only for a cancellation.
 		request.deadline.Renew();
 		request.deadline.Check();
-		pages.Add(chunk);
+		// Once `pages` has thrown, no other thread may add to it.
+		if (std::exchange(pages_are_usable, false)) {
+			pages.Add(chunk);
+			pages_are_usable = true;
+		}
 	}
 
+	const LookupRequest &request;
+	const LakeLookupScan &scan;
+	//! One for each key column.
+	vector<KeySieve> sieves;
+	//! A thread has failed, or the join has all that it needs.
+	atomic<bool> has_ended = false;
+
 	mutex lock;
+	RowPages &pages;
+	bool pages_are_usable = true;
+};
+
+class LakeLookupReader : public LookupReader {
+public:
+	void Fetch(const LookupRequest &request, RowPages &pages) override {
+		KeySearch(request, pages).Run();
+	}
 };
 
 class LakeLookupStore : public LookupStore {
