@@ -4,7 +4,16 @@ import argparse
 import sys
 from collections.abc import Callable
 
-from bench import iceberg_scan, kafka_lookup, postgres_lookup, redis_lookup, spark_lookup, tpcds
+from bench import (
+    iceberg_scan,
+    kafka_lookup,
+    lake_lookup,
+    paimon_scan,
+    postgres_lookup,
+    redis_lookup,
+    spark_lookup,
+    tpcds,
+)
 from bench.measure import Target
 
 BENCHMARKS: dict[str, Callable[[int], list[Target]]] = {
@@ -15,6 +24,8 @@ BENCHMARKS: dict[str, Callable[[int], list[Target]]] = {
     "spark": spark_lookup.run,
     "tpcds": tpcds.run,
     "iceberg": iceberg_scan.run,
+    "paimon": paimon_scan.run,
+    "lake-lookup": lake_lookup.run,
 }
 
 

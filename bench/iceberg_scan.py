@@ -9,7 +9,7 @@ import duckdb
 from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.table import StaticTable
 
-from bench.measure import Target, connect_with_keyjoin, spread, timed
+from bench.measure import Target, check, connect_with_keyjoin, spread, timed
 
 FILES = 10_000
 ROWS_PER_FILE = 2_000
@@ -34,11 +34,6 @@ def write_table(folder: Path) -> str:
     for commit in range(COMMITS):
         table.add_files(files[commit * FILES // COMMITS : (commit + 1) * FILES // COMMITS], check_duplicate_files=False)
     return table.metadata_location
-
-
-def check(what: str, found: object, expected: object) -> None:
-    if found != expected:
-        raise RuntimeError(f"{what} is {found}, not {expected}")
 
 
 def planning_seconds(connection: duckdb.DuckDBPyConnection, metadata: str, scans: int, reuses: bool) -> float:

@@ -60,6 +60,11 @@ def run_process(*command: str | Path, cwd: Path | None = None) -> Run:
         return Run(seconds, cpu, int(peak_file.read_text()) * 1024 / 1e6, done.stdout)
 
 
+def check(what: str, found: object, expected: object) -> None:
+    if found != expected:
+        raise RuntimeError(f"{what} is {found}, not {expected}")
+
+
 def timed(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()
