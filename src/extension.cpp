@@ -30,6 +30,7 @@ void KeyjoinExtension::Load(ExtensionLoader &loader) {
 
 	RegisterLake(loader);
 	RegisterHive(loader);
+	RegisterHudi(loader);
 	RegisterIceberg(loader);
 	RegisterPaimon(loader);
 }

@@ -222,7 +222,7 @@ static constexpr ErrorDefinition CATALOG[] = {
  "Check the location and the table's format."},
 {"LAKE.NO_SUCH_VERSION", "42704", STATEMENT,
  "{0} has no {1}.",
- "It may have expired. For Iceberg and Paimon, add $snapshots to the table's name to list what is left."},
+ "It may have expired. Add $snapshots to the table's name to list what is left."},
 {"LAKE.UNREADABLE", "58030", TRANSIENT,
  "Cannot read {0}: {1}.",
  "Check the storage and the right to read. If the table's maintenance removed the file meanwhile, run it again."},

@@ -8,6 +8,7 @@ namespace keyjoin {
 void RegisterLake(ExtensionLoader &loader);
 
 void RegisterHive(ExtensionLoader &loader);
+void RegisterHudi(ExtensionLoader &loader);
 void RegisterIceberg(ExtensionLoader &loader);
 void RegisterPaimon(ExtensionLoader &loader);
 

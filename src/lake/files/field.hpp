@@ -46,6 +46,8 @@ struct Field {
 	//! CHAR(n), which reads without its trailing spaces.
 	bool is_padded = false;
 	string unsupported;
+	//! A DOUBLE that was once a FLOAT takes the digits of the old values, so that 0.1 stays 0.1.
+	bool widens_as_text = false;
 };
 
 //! Columns that have one value throughout a file.

@@ -175,6 +175,10 @@ Vector Reshape(Vector &values, idx_t count, const Field &stored, const Field &wa
 		time.Correct(corrected, count);
 		return ConvertScalars(corrected, count, wanted.type);
 	}
+	if (wanted.widens_as_text && stored.type.id() == LogicalTypeId::FLOAT) {
+		auto text = ConvertScalars(values, count, LogicalType::VARCHAR);
+		return ConvertScalars(text, count, wanted.type);
+	}
 	auto result = ConvertScalars(values, count, wanted.type);
 	if (wanted.is_padded) {
 		result.Flatten(count);
