@@ -1,5 +1,6 @@
 """The ways to a table: folders, metadata files, a REST catalog, a metastore and S3."""
 
+import contextlib
 import re
 import shutil
 import sys
@@ -11,12 +12,16 @@ import duckdb
 import pyarrow.fs
 import pyarrow.parquet as pq
 import pytest
+from hive_metastore import ThriftHiveMetastore, ttypes
 from pyiceberg.catalog.sql import SqlCatalog
+from thrift.protocol.TBinaryProtocol import TBinaryProtocol
+from thrift.transport.TSocket import TSocket
 
 from testbed import minio
 from testbed.iceberg_rest import IcebergRest
 from testbed.server import HOST, free_port
 from tests.support.engine import literal, raises_named
+from tests.support.hudi import PARQUET_BLOCK, HudiTable
 from tests.support.lake import arrow
 
 TOKEN = "s3cret-token"
@@ -79,6 +84,25 @@ def test_an_iceberg_table_in_a_metastore(hive):
         CREATE TABLE registered.default.iceberg_by_name (id int) USING iceberg;
         INSERT INTO registered.default.iceberg_by_name VALUES (1), (2)""")
     assert hive.check("iceberg_by_name", "registered.default.iceberg_by_name") == 2
+
+
+def test_a_hudi_table_in_a_metastore(hive, spark):
+    """Under the two names that Hudi's own sync gives it."""
+    table = HudiTable("t")
+    table.begin().base("g", [(1, 1, "base")]).upsert("g", [(1, 2, "log")]).commit()
+    formats = {"hudi_ro": "HoodieParquetInputFormat", "hudi_rt": "realtime.HoodieParquetRealtimeInputFormat"}
+    with contextlib.closing(TSocket(HOST, spark.metastore_port)) as socket:
+        socket.open()
+        for name, input_format in formats.items():
+            storage = ttypes.StorageDescriptor(
+                cols=[ttypes.FieldSchema("id", "bigint")],
+                location=table.folder.as_uri(),
+                inputFormat=f"org.apache.hudi.hadoop.{input_format}",
+                serdeInfo=ttypes.SerDeInfo(parameters={"hoodie.query.as.ro.table": str(name == "hudi_ro").lower()}),
+            )
+            entry = ttypes.Table(name, "default", sd=storage, partitionKeys=[], parameters={"EXTERNAL": "TRUE"})
+            ThriftHiveMetastore.Client(TBinaryProtocol(socket)).create_table(entry)
+    assert hive.engine.rows("SELECT o.name, t.name FROM hudi_ro o, hudi_rt t") == [("base", "log")]
 
 
 @pytest.fixture(scope="module")
@@ -222,6 +246,18 @@ def test_iceberg_on_s3(engine, minio_server, bucket):
     ]
     table.append(rows)
     assert engine.value(f"SELECT sum(id) FROM read_iceberg('s3a://{name}/lake/db/t')") == 72
+
+
+def test_hudi_on_s3(engine, bucket):
+    name, client = bucket
+    table = HudiTable("t")
+    table.begin().base("a/g", [(1, 1, "a"), (2, 1, "b"), (3, 1, "c")]).commit()
+    table.begin().upsert("a/g", [(1, 2, "A")], block=PARQUET_BLOCK).upsert("a/g", [(2, 2, "B")]).commit()
+    table.begin().delete("a/g", [3]).commit()
+    for file in filter(Path.is_file, Path("t").rglob("*")):
+        with client.open_output_stream(f"{name}/{file}") as copy:
+            copy.write(file.read_bytes())
+    assert engine.column(f"SELECT name FROM read_hudi('s3://{name}/t') ORDER BY id") == ["A", "B"]
 
 
 def test_hive_on_s3(engine, bucket):
