@@ -116,6 +116,7 @@ def test_late_updates_and_deletes_with_nulls_that_are_filled_in(hudi, seed, vers
     table = f"filled_{version}"
     properties = {"type": "mor", "preCombineField": "ts", "hoodie.write.table.version": version}
     properties["hoodie.datasource.write.payload.class"] = "org.apache.hudi.common.model.PartialUpdateAvroPayload"
+    properties["hoodie.parquet.small.file.limit"] = 0  # or Hudi would rewrite the base file
     hudi.create(table, properties, "id int, ts bigint, name string, _hoodie_is_deleted boolean", None)
     for step in range(4):
         ts, name, deletes, writes = (f"pmod(hash(id, {seed}, {step}, {draw}), 4)" for draw in range(4))
