@@ -90,6 +90,7 @@ def run(rounds: int) -> list[Target]:
         Postgres(shared_buffers="2GB", maintenance_work_mem="512MB") as postgres,
         spark_session(f"local[{CORES}]", settings) as spark,
     ):
+        spark.sparkContext.setLogLevel("ERROR")
         folder = Path(scratch)
         create_customers(postgres, CUSTOMERS)
         write_event_files(folder / "events", FILES, EVENTS_PER_FILE, key_sql("uniform", CUSTOMERS))

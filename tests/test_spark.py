@@ -117,6 +117,17 @@ def test_workers_keep_their_caches_and_partitioning_keeps_those_apart(cluster, j
     assert metrics.value["lookup.keys"] == 40
 
 
+def test_a_worker_still_imports_from_sparks_archives_after_a_join(cluster, join):
+    def import_late(_):
+        import pyspark.mllib.common
+
+        return pyspark.mllib.common.__file__
+
+    joined = join(cluster.spark.range(0, 4, 1, 4), "id")
+    assert joined.count() == 8
+    assert all("pyspark.zip" in file for file in cluster.spark.sparkContext.range(4).map(import_late).collect())
+
+
 def test_a_rate_limit_is_shared_among_no_more_tasks_than_it_allows_for(cluster, join, monkeypatch):
     tasks = []
     original = cluster.api.JoinTask

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from keyjoin._connection import Connection, connect
 from keyjoin._sql import identifier
+from keyjoin.spark._worker import prepare_for_next_task
 
 _JOIN_TYPES = {"inner": "INNER", "left": "LEFT", "leftouter": "LEFT"}
 _JOIN_TYPES |= {"semi": "SEMI", "leftsemi": "SEMI", "anti": "ANTI", "leftanti": "ANTI"}
@@ -110,3 +111,4 @@ class JoinTask:
             if self.metrics is not None:
                 self.metrics.add(connection.metrics())
         connection.unregister_stream("keyjoin_stream")
+        prepare_for_next_task()
