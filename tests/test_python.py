@@ -188,15 +188,15 @@ IDLE_STREAM = """
 
 
 @pytest.mark.parametrize(
-    "work",
+    "statement",
     [
         "connection.execute('SELECT count(*) FROM events').fetchall()",
         "connection.start_pipeline('p', 'FROM events', 'out', checkpoint='state').wait()",
         "connection.start_pipeline('p', 'FROM events', 'out', checkpoint='state', trigger='available_now')",
     ],
 )
-def test_ctrl_c_interrupts_and_leaves_the_connection_usable(work):
-    script = textwrap.dedent(IDLE_STREAM) + f"try:\n    {work}\nexcept KeyboardInterrupt:\n"
+def test_ctrl_c_interrupts_and_leaves_the_connection_usable(statement):
+    script = textwrap.dedent(IDLE_STREAM) + f"try:\n    {statement}\nexcept KeyboardInterrupt:\n"
     script += "    print(connection.execute('SELECT 42').fetchone())"
     restore_sigint = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
     with subprocess.Popen(
