@@ -48,12 +48,14 @@ class SparkDaemon(Server):
         resources = ["--cores", "1", "--memory", "1g", "--work-dir", str(self.folder / "work")]
         return [*launch, "org.apache.spark.deploy.worker.Worker", *address, *resources, self.master.url]
 
-    def kill_executor(self) -> None:
+    def executor_process_id(self) -> int | None:
         assert self.process
-        [executor] = " ".join(
-            path.read_text() for path in Path(f"/proc/{self.process.pid}").glob("task/*/children")
-        ).split()
-        os.kill(int(executor), signal.SIGKILL)
+        for process in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208
+            with contextlib.suppress(OSError):  # it has ended meanwhile
+                is_child = f"\nPPid:\t{self.process.pid}\n".encode() in Path(f"/proc/{process}/status").read_bytes()
+                if is_child and b"ExecutorBackend" in Path(f"/proc/{process}/cmdline").read_bytes():
+                    return int(process)
+        return None
 
     def logs(self) -> str:
         return "".join(path.read_text() for path in [self.folder / "log", *self.folder.glob("work/*/*/std*")])

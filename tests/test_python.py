@@ -191,6 +191,7 @@ IDLE_STREAM = """
     "statement",
     [
         "connection.execute('SELECT count(*) FROM events').fetchall()",
+        "connection.execute('SET threads = 1; SELECT count(*) FROM events').fetchall()",
         "connection.start_pipeline('p', 'FROM events', 'out', checkpoint='state').wait()",
         "connection.start_pipeline('p', 'FROM events', 'out', checkpoint='state', trigger='available_now')",
     ],

@@ -4,6 +4,7 @@ import contextlib
 import datetime
 import decimal
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -159,12 +160,12 @@ def test_a_store_failure_fails_the_job_and_shows_no_secret(cluster, http_server)
 def test_a_stream_gives_each_row_once_when_an_executor_is_killed(cluster, http_server, work):
     for file in range(6):
         add_events(f"{file}", range(file * 100, file * 100 + 100))
-    kills = [cluster.workers[0].kill_executor]
+    executors = [wait_until(cluster.workers[0].executor_process_id, "an executor")]
 
     def answer(path):
         # In the second batch, while both executors have a task.
-        if len(http_server.requests) > 250 and kills:
-            kills.pop()()
+        if len(http_server.requests) > 250 and executors:
+            os.kill(executors.pop(), signal.SIGKILL)
         return 200, {"name": f"name {path[1:]}"}
 
     http_server.answer = answer

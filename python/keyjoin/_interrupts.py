@@ -11,6 +11,8 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 
+from keyjoin._errors import Error
+
 
 class _Watcher:
     def __init__(self) -> None:
@@ -55,6 +57,11 @@ def interrupted_by_ctrl_c(interrupt: Callable[[], object]) -> Iterator[None]:
         if isinstance(error.__cause__, KeyboardInterrupt):
             interrupt()
             raise error.__cause__ from None
+        raise
+    except Error as error:
+        # When this thread was waiting for an iterator, Arrow has turned the exception into text.
+        if error.name == "BAD_INPUT.ARROW" and "KeyboardInterrupt" in str(error):
+            raise KeyboardInterrupt from None
         raise
     finally:
         watcher.interrupt = None
