@@ -10,7 +10,7 @@ from typing import Any
 
 import duckdb
 
-from bench.measure import Target, spread
+from bench.measure import Target, check, spread
 from bench.postgres_lookup import CUSTOMERS, EVENTS_PER_FILE
 from bench.workload import create_customers, key_sql, write_event_files
 from testbed.postgres import Postgres
@@ -56,8 +56,7 @@ def check_rows(output: Path, files: int) -> None:
         f"SELECT count(*), count(DISTINCT event_id), count(*) FILTER ((name, score) IS NOT DISTINCT FROM {expected})"
     )
     found = duckdb.execute(f"{query} FROM read_parquet(?)", [f"{output}/*.parquet"]).fetchone()
-    if found != (files * EVENTS_PER_FILE,) * 3:
-        raise RuntimeError(f"rows, distinct rows and right rows are {found}")
+    check("the count of all, distinct and right rows", found, (files * EVENTS_PER_FILE,) * 3)
 
 
 def rows_per_second(spark: Any, enrich: Enrich, folder: Path, files: int) -> float:  # noqa: ANN401

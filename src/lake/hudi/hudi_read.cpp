@@ -1,4 +1,5 @@
 #include "common/error.hpp"
+#include "lake/files/chunk_rows.hpp"
 #include "lake/hudi/log_merge.hpp"
 
 namespace keyjoin {
@@ -31,17 +32,13 @@ public:
 		}
 		UnifiedVectorFormat times;
 		chunk->data[time_column].ToUnifiedFormat(chunk->size(), times);
-		SelectionVector kept(chunk->size());
-		idx_t count = 0;
-		for (idx_t row = 0; row < chunk->size(); row++) {
+		KeepRows(*chunk, [&](idx_t row) {
 			const auto at = times.sel->get_index(row);
 			if (!times.validity.RowIsValid(at)) {
 				throw NamedError("LAKE.DAMAGED", {table.location.DisplayName(), "a row has no commit time"});
 			}
-			kept.set_index(count, row);
-			count += IsNew(View(UnifiedVectorFormat::GetData<string_t>(times)[at])) ? 1 : 0;
-		}
-		chunk->Slice(kept, count);
+			return IsNew(View(UnifiedVectorFormat::GetData<string_t>(times)[at]));
+		});
 		return chunk;
 	}
 

@@ -1,6 +1,7 @@
 #include "lake/hudi/log_merge.hpp"
 
 #include "formats/text_values.hpp"
+#include "lake/files/chunk_rows.hpp"
 #include "lake/hudi/log_rows.hpp"
 #include "lake/hudi/merge_columns.hpp"
 
@@ -63,7 +64,7 @@ private:
 	void AddDeletes(const HudiLogBlock &block) {
 		ForEachChunk(*OpenLogDeletes(context, block, table.schema, columns.ordering), [&](DataChunk &chunk) {
 			const auto ordering = std::span(chunk.data).subspan(1);
-			auto orders = HudiSortKeys(ordering, chunk.size());
+			auto orders = SortKeysOf(ordering, chunk.size());
 			for (idx_t row = 0; row < chunk.size(); row++) {
 				index.AddDelete(FlatVector::GetData<string_t>(chunk.data[0])[row],
 				                DeletesInAnyCase(ordering, row) ? "" : FlatVector::GetData<string_t>(orders)[row]);
@@ -83,7 +84,7 @@ private:
 		ForEachChunk(*records, [&](DataChunk &chunk) {
 			auto keys = columns.KeysOf(chunk);
 			auto ordering = is_ordered ? columns.OrderingOf(chunk) : vector<Vector>();
-			auto orders = HudiSortKeys(ordering, chunk.size());
+			auto orders = SortKeysOf(ordering, chunk.size());
 			const auto is_delete = columns.MarksDelete(chunk);
 			const auto first_row = rows.Append(chunk, lacks);
 			for (sel_t row = 0; row < chunk.size(); row++) {
@@ -115,7 +116,7 @@ private:
 		matched.InitializeEmpty(chunk.GetTypes());
 		matched.Slice(chunk, matched_rows, matches.size());
 		auto ordering = columns.OrderingOf(matched);
-		auto orders = HudiSortKeys(ordering, matches.size());
+		auto orders = SortKeysOf(ordering, matches.size());
 		const auto first_base_row = combines_rows ? rows.Append(matched, {}) : 0;
 
 		std::vector<bool> is_changed(chunk.size());
@@ -129,13 +130,7 @@ private:
 				    {entry->first_row, combines_rows ? first_base_row + i : HudiLogIndex::NO_ROW, !log_wins});
 			}
 		}
-		SelectionVector unchanged(chunk.size());
-		idx_t count = 0;
-		for (idx_t row = 0; row < chunk.size(); row++) {
-			unchanged.set_index(count, row);
-			count += is_changed[row] ? 0 : 1;
-		}
-		chunk.Slice(unchanged, count);
+		KeepRows(chunk, [&](idx_t row) { return !is_changed[row]; });
 	}
 
 	ClientContext &context;

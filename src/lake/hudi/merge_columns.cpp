@@ -1,7 +1,6 @@
 #include "lake/hudi/merge_columns.hpp"
 
 #include "duckdb/common/vector_operations/vector_operations.hpp"
-#include "duckdb/function/create_sort_key.hpp"
 
 namespace keyjoin {
 
@@ -108,24 +107,6 @@ std::vector<bool> HudiMergeColumns::MarksDelete(DataChunk &chunk) const {
 		}
 	}
 	return is_delete;
-}
-
-Vector HudiSortKeys(std::span<Vector> ordering, idx_t count) {
-	Vector keys(LogicalType::BLOB, count);
-	if (ordering.empty()) {
-		std::fill_n(FlatVector::GetData<string_t>(keys), count, string_t(""));
-		return keys;
-	}
-	DataChunk columns;
-	for (auto &column : ordering) {
-		columns.data.emplace_back(column);
-	}
-	columns.SetCapacity(count);
-	columns.SetCardinality(count);
-	const vector<OrderModifiers> orders(ordering.size(), {OrderType::ASCENDING, OrderByNullType::NULLS_FIRST});
-	CreateSortKeyHelpers::CreateSortKey(columns, orders, keys);
-	keys.Flatten(count);
-	return keys;
 }
 
 } // namespace keyjoin

@@ -36,7 +36,4 @@ private:
 	idx_t base_field_count;
 };
 
-//! A flat vector of keys whose bytes sort as the rows of `ordering` do, with NULL first. Each is empty without columns.
-Vector HudiSortKeys(std::span<Vector> ordering, idx_t count);
-
 } // namespace keyjoin

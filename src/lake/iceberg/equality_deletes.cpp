@@ -1,6 +1,7 @@
 #include "lake/iceberg/equality_deletes.hpp"
 
 #include "common/error.hpp"
+#include "lake/files/chunk_rows.hpp"
 
 #include <ranges>
 
@@ -60,16 +61,10 @@ void EqualityDeletes::Apply(DataChunk &rows, idx_t first_column, int64_t sequenc
 	ChunkKeys encoded;
 	Encode(rows, first_column, encoded);
 	encoded.Prefetch(keys);
-	SelectionVector kept(rows.size());
-	idx_t count = 0;
-	for (idx_t row = 0; row < rows.size(); row++) {
+	KeepRows(rows, [&](idx_t row) {
 		const auto key = encoded.FindIn(keys, row);
-		kept.set_index(count, row);
-		count += key == NO_KEY || deleted_before[key] <= sequence_number ? 1 : 0;
-	}
-	if (count < rows.size()) {
-		rows.Slice(kept, count);
-	}
+		return key == NO_KEY || deleted_before[key] <= sequence_number;
+	});
 }
 
 } // namespace keyjoin

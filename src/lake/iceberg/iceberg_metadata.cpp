@@ -2,6 +2,7 @@
 
 #include "common/error.hpp"
 #include "common/text.hpp"
+#include "lake/files/json_members.hpp"
 #include "lake/files/legacy_time.hpp"
 #include "lake/files/storage.hpp"
 #include "lake/iceberg/iceberg_schema.hpp"
@@ -56,12 +57,6 @@ string FindIcebergMetadata(ClientContext &context, const string &folder) {
 	return prefix + last->second;
 }
 
-template <class T>
-static optional<T> IcebergOptional(const Json &object, const char *key) {
-	const auto found = object.find(key);
-	return found == object.end() || found->is_null() ? std::nullopt : optional(found->get<T>());
-}
-
 static const Json &IcebergMembers(const Json &object, const char *key) {
 	static const Json NONE;
 	return object.contains(key) ? object[key] : NONE;
@@ -69,15 +64,15 @@ static const Json &IcebergMembers(const Json &object, const char *key) {
 
 static IcebergSnapshot ParseIcebergSnapshot(const Json &json) {
 	IcebergSnapshot snapshot {json.at("snapshot-id"),
-	                          IcebergOptional<int64_t>(json, "parent-snapshot-id"),
-	                          IcebergOptional<int64_t>(json, "sequence-number").value_or(0),
+	                          MemberIfAny<int64_t>(json, "parent-snapshot-id"),
+	                          MemberIfAny<int64_t>(json, "sequence-number").value_or(0),
 	                          json.at("timestamp-ms"),
-	                          IcebergOptional<int32_t>(json, "schema-id"),
-	                          IcebergOptional<string>(json, "manifest-list").value_or("")};
+	                          MemberIfAny<int32_t>(json, "schema-id"),
+	                          MemberIfAny<string>(json, "manifest-list").value_or("")};
 	if (snapshot.manifest_list.empty()) {
 		std::ranges::copy(json.at("manifests").get<std::vector<string>>(), std::back_inserter(snapshot.manifests));
 	}
-	if (IcebergOptional<string>(json, "key-id")) {
+	if (MemberIfAny<string>(json, "key-id")) {
 		throw Unreadable("encryption");
 	}
 	for (auto &[key, value] : IcebergMembers(json, "summary").items()) {
@@ -102,8 +97,7 @@ static void ParseSchemasAndSpecs(const Json &json, IcebergMetadata &metadata) {
 		metadata.specs[0] = PartitionSpec::Parse(json.at("partition-spec"));
 	}
 	metadata.default_spec_id = json.value("default-spec-id", 0);
-	if (const auto mapping =
-	        IcebergOptional<string>(IcebergMembers(json, "properties"), "schema.name-mapping.default")) {
+	if (const auto mapping = MemberIfAny<string>(IcebergMembers(json, "properties"), "schema.name-mapping.default")) {
 		metadata.name_mapping = ParseNameMapping(ParseShallowJson(*mapping));
 	}
 }
@@ -116,7 +110,7 @@ shared_ptr<IcebergMetadata> IcebergMetadata::Parse(const Json &json, const strin
 		}
 		auto metadata = make_shared_ptr<IcebergMetadata>();
 		metadata->source = source;
-		metadata->uuid = IcebergOptional<string>(json, "table-uuid").value_or("");
+		metadata->uuid = MemberIfAny<string>(json, "table-uuid").value_or("");
 		metadata->location = PlainLocation(json.at("location").get<string>());
 		ParseSchemasAndSpecs(json, *metadata);
 		std::ranges::transform(IcebergMembers(json, "snapshots"), std::back_inserter(metadata->snapshots),
@@ -127,7 +121,7 @@ shared_ptr<IcebergMetadata> IcebergMetadata::Parse(const Json &json, const strin
 		for (auto &[name, ref] : IcebergMembers(json, "refs").items()) {
 			metadata->refs[name] = {ref.at("snapshot-id"), ref.at("type") == "branch"};
 		}
-		if (const auto current = IcebergOptional<int64_t>(json, "current-snapshot-id").value_or(-1); current != -1) {
+		if (const auto current = MemberIfAny<int64_t>(json, "current-snapshot-id").value_or(-1); current != -1) {
 			metadata->current_snapshot_id = current;
 			metadata->refs.try_emplace("main", Ref {current, true});
 		}

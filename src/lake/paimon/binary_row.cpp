@@ -1,6 +1,7 @@
 #include "lake/paimon/binary_row.hpp"
 
 #include "common/text.hpp"
+#include "formats/avro_input.hpp"
 #include "formats/text_values.hpp"
 #include "lake/files/legacy_time.hpp"
 #include "lake/files/positions.hpp"
@@ -63,25 +64,6 @@ Value BinaryRow::TimestampIn(string_view slot, const BinaryColumn &column) const
 	return value;
 }
 
-static Value DecimalOfUnscaled(__int128 number, const LogicalType &type) {
-	const hugeint_t digits(static_cast<int64_t>(number >> 64), static_cast<uint64_t>(number));
-	const auto width = DecimalType::GetWidth(type);
-	if (digits >= Hugeint::POWERS_OF_TEN[width] || digits <= -Hugeint::POWERS_OF_TEN[width]) {
-		throw BadRecord("a decimal has too many digits");
-	}
-	return width > MAX_COMPACT_DECIMAL_WIDTH
-	           ? Value::DECIMAL(digits, width, DecimalType::GetScale(type))
-	           : Value::DECIMAL(static_cast<int64_t>(number), width, DecimalType::GetScale(type));
-}
-
-static __int128 SignedBigEndian(string_view bytes) {
-	__int128 number = !bytes.empty() && static_cast<int8_t>(bytes[0]) < 0 ? -1 : 0;
-	for (auto byte : bytes) {
-		number = number << 8 | static_cast<uint8_t>(byte);
-	}
-	return number;
-}
-
 static Value TextOfBytes(string_view text, bool is_padded) {
 	if (!IsValidUtf8(text)) {
 		throw BadRecord("a string is not UTF-8");
@@ -121,10 +103,9 @@ Value BinaryRow::Get(idx_t position, const BinaryColumn &column) const {
 	case TIMESTAMP_TZ:
 		return TimestampIn(slot, column);
 	case DECIMAL:
-		return DecimalOfUnscaled(DecimalType::GetWidth(type) > MAX_COMPACT_DECIMAL_WIDTH
-		                             ? SignedBigEndian(VariablePart(slot))
-		                             : LittleEndian<int64_t>(slot),
-		                         type);
+		return DecimalType::GetWidth(type) > MAX_COMPACT_DECIMAL_WIDTH
+		           ? FromBigEndian(VariablePart(slot), type)
+		           : FromBigEndian(ShortestBigEndian(LittleEndian<int64_t>(slot)), type);
 	case VARCHAR:
 		return TextOfBytes(VariablePart(slot), column.is_padded);
 	case BLOB:

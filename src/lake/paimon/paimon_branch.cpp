@@ -1,6 +1,7 @@
 #include "lake/paimon/paimon_branch.hpp"
 
 #include "common/error.hpp"
+#include "lake/files/json_members.hpp"
 #include "lake/files/storage.hpp"
 #include "lake/statement_scope.hpp"
 
@@ -19,11 +20,6 @@ static vector<int64_t> NumberedFiles(ClientContext &context, const string &folde
 	}
 	std::ranges::sort(numbers);
 	return numbers;
-}
-
-template <class T>
-static optional<T> MemberIfAny(const Json &json, const char *name) {
-	return json.contains(name) && !json[name].is_null() ? optional(json[name].get<T>()) : std::nullopt;
 }
 
 static PaimonSnapshot ReadPaimonSnapshot(ClientContext &context, const string &path) {

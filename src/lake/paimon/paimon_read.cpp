@@ -1,4 +1,5 @@
 #include "duckdb/common/type_visitor.hpp"
+#include "lake/files/chunk_rows.hpp"
 #include "lake/files/reshape.hpp"
 #include "lake/files/storage.hpp"
 #include "lake/paimon/merge/run_merge.hpp"
@@ -121,15 +122,10 @@ public:
 		}
 		chunk->data.back().Flatten(chunk->size());
 		const auto *kinds = FlatVector::GetData<int8_t>(chunk->data.back());
-		SelectionVector live(chunk->size());
-		idx_t count = 0;
-		for (idx_t row = 0; row < chunk->size(); row++) {
-			live.set_index(count, row);
-			count += IsRetraction(kinds[row]) ? 0 : 1;
-		}
-		output.SetCardinality(count);
+		KeepRows(*chunk, [&](idx_t row) { return !IsRetraction(kinds[row]); });
+		output.SetCardinality(*chunk);
 		for (idx_t i = 0; i < output.ColumnCount(); i++) {
-			output.data[i].Slice(chunk->data[i], live, count);
+			output.data[i].Reference(chunk->data[i]);
 		}
 		return &output;
 	}

@@ -1,6 +1,6 @@
 #include "lake/paimon/merge/staged_records.hpp"
 
-#include "duckdb/function/create_sort_key.hpp"
+#include "lake/files/chunk_rows.hpp"
 
 namespace keyjoin {
 
@@ -8,17 +8,12 @@ void RowOrder::Start(DataChunk &rows) {
 	if (columns.empty()) {
 		return;
 	}
-	DataChunk compared;
+	vector<Vector> compared;
 	for (auto column : columns) {
-		compared.data.emplace_back(rows.data[column]);
+		compared.emplace_back(rows.data[column]);
 	}
-	compared.SetCapacity(rows.size());
-	compared.SetCardinality(rows);
-	const OrderModifiers order(is_descending ? OrderType::DESCENDING : OrderType::ASCENDING,
-	                           OrderByNullType::NULLS_FIRST);
-	encoded = make_uniq<Vector>(LogicalType::BLOB, rows.size());
-	CreateSortKeyHelpers::CreateSortKey(compared, vector<OrderModifiers>(columns.size(), order), *encoded);
-	encoded->Flatten(rows.size());
+	encoded = make_uniq<Vector>(
+	    SortKeysOf(compared, rows.size(), is_descending ? OrderType::DESCENDING : OrderType::ASCENDING));
 	keys = FlatVector::GetData<string_t>(*encoded);
 }
 
