@@ -14,7 +14,8 @@ namespace ondemand = simdjson::ondemand;
 class JsonWriter { // NOLINT(misc-use-internal-linkage): JsonRowDecoder::State holds one
 public:
 	JsonWriter(ClientContext &context, string name, string path, const LogicalType &type)
-	    : context(context), name(std::move(name)), path(std::move(path)) {
+	    : context(context), name(std::move(name)), path(std::move(path)),
+	      plain_type(type.HasAlias() ? LogicalTypeId::INVALID : type.id()) {
 		if (type.id() == LogicalTypeId::STRUCT) {
 			for (auto &[field, field_type] : StructType::GetChildTypes(type)) {
 				AddField(field, field_type);
@@ -42,14 +43,23 @@ public:
 			child.match = Match::NONE;
 		}
 		idx_t position = 0;
-		for (ondemand::field field : object) {
+		idx_t found = 0;
+		for (auto result : object) {
+			if (result.error()) {
+				throw simdjson::simdjson_error(result.error());
+			}
+			auto &field = result.value_unsafe();
 			const auto &known = KeyAt(position++, field);
-			if (known.match != Match::NONE && known.match >= children[known.child].match) {
-				children[known.child].match = known.match;
-				children[known.child].Write(field.value(), vector_of(known.child), row);
+			if (known.match == Match::NONE) {
+				continue;
+			}
+			auto &child = children[known.child];
+			if (known.match >= child.match) {
+				found += std::exchange(child.match, known.match) == Match::NONE ? 1 : 0;
+				child.Write(field.value(), vector_of(known.child), row);
 			}
 		}
-		for (idx_t i = 0; i < children.size(); i++) {
+		for (idx_t i = 0; found < children.size() && i < children.size(); i++) {
 			if (children[i].match == Match::NONE) {
 				FlatVector::SetNull(vector_of(i), row, true);
 			}
@@ -71,8 +81,16 @@ private:
 		return is_known ? recent_keys[position] : LearnKey(position, field);
 	}
 
-	//! Stops at the first difference, which is at the latest the quote that closes `raw`.
+	//! Stops at the first difference, which is at the latest the quote that closes `raw`, or in the padding after it.
 	static bool IsSameKey(const char *raw, string_view escaped) {
+		if (const auto size = escaped.size(); size >= sizeof(uint32_t) && size <= 4 * sizeof(uint32_t)) {
+			const auto differ = [&](idx_t at) {
+				at = std::min(at, size - sizeof(uint32_t));
+				return Load<uint32_t>(const_data_ptr_cast(raw + at)) ^
+				       Load<uint32_t>(const_data_ptr_cast(&escaped[at]));
+			};
+			return (differ(0) | differ(4) | differ(8) | differ(12)) == 0 && raw[size] == '"';
+		}
 		const auto [unmatched, after] =
 		    std::mismatch(escaped.begin(), escaped.end(), raw); // NOLINT(modernize-use-ranges)
 		return unmatched == escaped.end() && *after == '"';
@@ -92,7 +110,31 @@ private:
 		return known;
 	}
 
-	void Write(ondemand::value value, Vector &target, idx_t row) {
+	//! The commonest values, without a call. Where it returns false, the value can be read again.
+	[[gnu::always_inline]] bool WriteUsual(ondemand::value &value, Vector &target, idx_t row) const {
+		auto *cells = target.GetData();
+		string_view text;
+		if (plain_type == LogicalTypeId::VARCHAR && !value.get_string(false).get(text)) {
+			const string_t cell(text.data(), static_cast<uint32_t>(text.size()));
+			reinterpret_cast<string_t *>(cells)[row] =
+			    cell.IsInlined() ? cell : StringVector::AddStringOrBlob(target, cell);
+		} else if ((plain_type != LogicalTypeId::BIGINT ||
+		            value.get_int64().get(reinterpret_cast<int64_t *>(cells)[row])) &&
+		           (plain_type != LogicalTypeId::DOUBLE ||
+		            value.get_double().get(reinterpret_cast<double *>(cells)[row]))) {
+			return false;
+		}
+		FlatVector::Validity(target).SetValid(row);
+		return true;
+	}
+
+	[[gnu::always_inline]] void Write(ondemand::value value, Vector &target, idx_t row) {
+		if (!WriteUsual(value, target, row)) {
+			WriteAny(value, target, row);
+		}
+	}
+
+	void WriteAny(ondemand::value value, Vector &target, idx_t row) {
 		const ondemand::json_type kind = value.type();
 		if (kind == ondemand::json_type::null && value.is_null().value()) {
 			FlatVector::SetNull(target, row, true);
@@ -117,13 +159,6 @@ private:
 
 	void WriteScalar(ondemand::value value, ondemand::json_type kind, Vector &target, idx_t row) {
 		auto &type = target.GetType();
-		if (kind == ondemand::json_type::number) {
-			auto *cell = target.GetData() + row * sizeof(int64_t);
-			if ((type.id() == LogicalTypeId::BIGINT && !value.get_int64().get(*reinterpret_cast<int64_t *>(cell))) ||
-			    (type.id() == LogicalTypeId::DOUBLE && !value.get_double().get(*reinterpret_cast<double *>(cell)))) {
-				return;
-			}
-		}
 		const bool is_text =
 		    kind == ondemand::json_type::string && (type.id() != LogicalTypeId::VARCHAR || !type.IsJSONType());
 		const auto text = is_text ? value.get_string().value() : Trimmed(value.raw_json().value());
@@ -195,6 +230,8 @@ private:
 	string name;
 	//! From the column down, for messages.
 	string path;
+	//! INVALID for a type with an alias, such as JSON.
+	LogicalTypeId plain_type;
 	std::vector<JsonWriter> children;
 	std::vector<KnownKey> recent_keys;
 	//! How the current object has named this field so far.
