@@ -127,6 +127,24 @@ def test_a_timeout_frees_its_slot(engine, remote_store, proxy):
     assert names(engine, relation) == ["c1"]
 
 
+@pytest.mark.parametrize("remote_store", ["postgres", "mysql", "redis_hash"], indirect=True)
+def test_a_request_that_timed_out_is_repeated_in_smaller_pieces(engine, remote_store, proxy):
+    orders(engine, range(1, 2001))
+    relation = remote_store.relation(engine, "customers", timeout="1s", max_requests_in_flight=1)
+    names(engine, relation)
+    assert engine.metrics()["lookup.requests"] == 1
+    proxy.is_silent = True
+    recovery = threading.Thread(
+        target=lambda: (wait_until(lambda: proxy.swallowed_bytes, "the request"), setattr(proxy, "is_silent", False))
+    )
+    recovery.start()
+    assert names(engine, relation) == named(range(1, 2001))
+    recovery.join()
+    metrics = engine.metrics()
+    assert metrics["lookup.requests"] > metrics["lookup.retries"] + 1 > 1
+    assert metrics["lookup.rows"] == 2000
+
+
 @pytest.mark.parametrize("fault", ["is_silent", "is_down"])
 def test_cancelling_ends_a_wait_for_the_store(engine, remote_store, proxy, fault):
     orders(engine, [1])

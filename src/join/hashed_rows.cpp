@@ -28,7 +28,6 @@ public:
 				VectorOperations::Copy(chunk.data[i], rows.data[i], chunk.size(), 0, row_keys.size());
 			}
 			chunk_keys.Encode(RowEncoder(key_values.Evaluate(chunk), RowEncoder::CANONICAL), chunk.size());
-			chunk_keys.Prefetch(keys);
 			for (idx_t row = 0; row < chunk.size(); row++) {
 				row_keys.push_back(chunk_keys.InsertInto(keys, row));
 			}
@@ -74,7 +73,6 @@ public:
 		auto &values = key_values.Evaluate(probe);
 		unmatchable = table.spec.Unmatchable(values);
 		chunk_keys.Encode(RowEncoder(values, RowEncoder::CANONICAL), probe.size());
-		chunk_keys.Prefetch(table.keys);
 		unanswered_count = static_cast<sel_t>(probe.size());
 	}
 

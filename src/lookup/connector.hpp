@@ -65,6 +65,8 @@ struct LookupScan {
 	vector<LookupColumn> read_schema;
 	//! The most keys in one request, unless the user sets `max_keys_per_request`, which may lower it.
 	int64_t max_parameter_rows = 0;
+	//! If set, requests start at this size, and grow towards the most where the store proves to be distant.
+	optional<idx_t> usual_parameter_rows;
 	//! No index serves the key. The engine warns once, and sends as few requests as it can.
 	bool reads_whole_table = false;
 };

@@ -30,6 +30,9 @@ int16_t Deadline::WaitForSocket(int socket, int16_t events) const {
 	do {
 		Check();
 	} while (poll(&watched, 1, Cancellation::POLL_INTERVAL / 1ms) <= 0);
+	if (!first_reply && (watched.revents & POLLIN) != 0) {
+		first_reply = Clock::now();
+	}
 	return watched.revents;
 }
 

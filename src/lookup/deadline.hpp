@@ -42,11 +42,16 @@ public:
 	Duration Timeout() const {
 		return timeout;
 	}
+	//! When `WaitForSocket` first found something to read, since this was last called.
+	optional<Clock::time_point> TakeFirstReply() {
+		return std::exchange(first_reply, {});
+	}
 
 private:
 	const Cancellation &cancellation;
 	Duration timeout;
 	Clock::time_point end;
+	mutable optional<Clock::time_point> first_reply;
 };
 
 } // namespace keyjoin

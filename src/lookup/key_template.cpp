@@ -68,6 +68,7 @@ unique_ptr<LookupScan> TemplateTable::Plan(const LookupOffer &offer) const {
 	auto scan = make_uniq<TemplateScan>(*this);
 	scan->read_schema = OfferedColumns(*this, offer);
 	scan->max_parameter_rows = max_keys_per_request;
+	scan->usual_parameter_rows = usual_keys_per_request;
 	for (auto column : key_columns) {
 		const auto predicate = std::ranges::find(offer.predicates, column, &KeyPredicate::column);
 		if (predicate == offer.predicates.end()) {

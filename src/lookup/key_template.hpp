@@ -28,6 +28,7 @@ public:
 	vector<idx_t> key_columns;
 	bool percent_encodes = false;
 	int64_t max_keys_per_request = 1;
+	idx_t usual_keys_per_request = 1;
 
 private:
 	void AddPlaceholder(const Options &options, const string &option, const string &column_name);

@@ -20,7 +20,7 @@ KeyWindowReader::KeyWindowReader(ClientContext &context, const JoinPlan &plan, c
 unique_ptr<KeyWindow> KeyWindowReader::Next() {
 	auto window = make_uniq<KeyWindow>(std::min({rows_left, max_rows, MAX_WINDOW_KEYS / 2 - 1}));
 	while (window->row_keys.size() < max_rows && window->keys.Count() < MAX_WINDOW_KEYS &&
-	       window->keys.TotalBytes() < MAX_WINDOW_KEY_BYTES && (row < chunk.size() || LoadChunk(*window))) {
+	       window->keys.TotalBytes() < MAX_WINDOW_KEY_BYTES && (row < chunk.size() || LoadChunk())) {
 		window->row_keys.push_back(looked_up[row] ? AddKey(*window) : NO_KEY);
 		row++;
 	}
@@ -30,7 +30,7 @@ unique_ptr<KeyWindow> KeyWindowReader::Next() {
 	return window->row_keys.empty() ? nullptr : std::move(window);
 }
 
-bool KeyWindowReader::LoadChunk(const KeyWindow &window) {
+bool KeyWindowReader::LoadChunk() {
 	chunk.Reset();
 	input.Scan(scan, chunk);
 	row = 0;
@@ -40,7 +40,6 @@ bool KeyWindowReader::LoadChunk(const KeyWindow &window) {
 	auto &keys = key_values.Evaluate(chunk);
 	const RowEncoder key_encoder(keys, RowEncoder::CANONICAL);
 	chunk_keys.Encode(key_encoder, chunk.size());
-	chunk_keys.Prefetch(window.keys);
 	parameter_encoder = make_uniq<RowEncoder>(parameter_values.Evaluate(keys), RowEncoder::CANONICAL);
 	scanned_for = needs_scan.Test(keys);
 	looked_up = input_condition.Test(chunk) & (scanned_for | can_match.Test(keys));

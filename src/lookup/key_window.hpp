@@ -34,7 +34,7 @@ public:
 	unique_ptr<KeyWindow> Next();
 
 private:
-	bool LoadChunk(const KeyWindow &window);
+	bool LoadChunk();
 	KeyId AddKey(KeyWindow &window);
 
 	const JoinPlan &plan;

@@ -1,14 +1,8 @@
 #include "lookup/lookup_cache.hpp"
 
-#include "duckdb/common/types/hash.hpp"
+#include "rows/key_table.hpp"
 
 namespace keyjoin {
-
-idx_t LookupCache::Entry::Cost() const {
-	// The list's links, up to four slots of the index, and the allocator's headers for two allocations.
-	static constexpr idx_t OVERHEAD_BYTES = 112;
-	return sizeof(Entry) + OVERHEAD_BYTES + bytes.size();
-}
 
 LookupCache::LookupCache(Duration ttl, idx_t max_bytes) : ttl(ttl), max_bytes(max_bytes) {
 }
@@ -17,122 +11,117 @@ unique_lock<mutex> LookupCache::Lock() {
 	return unique_lock<mutex>(lock);
 }
 
-static hash_t NonZeroHash(string_view key) {
-	return Hash(key.data(), key.size()) | hash_t {1} << 63;
+static hash_t HashOfKey(string_view key) {
+	return KeyTag::Of(key).Hash();
 }
 
 template <class MATCHES>
 idx_t LookupCache::Probe(hash_t hash, MATCHES matches) const {
 	auto position = hash & (index.size() - 1);
-	while (index[position].hash != 0 && (index[position].hash != hash || !matches(index[position]))) {
+	while (index[position].entry && (index[position].hash != hash || !matches(index[position]))) {
 		position = (position + 1) & (index.size() - 1);
 	}
 	return position;
 }
 
 idx_t LookupCache::SlotOf(string_view key) const {
-	return Probe(NonZeroHash(key), [&](const Slot &slot) { return slot.entry->Key() == key; });
+	return Probe(HashOfKey(key), [&](const Slot &slot) { return slot.entry->Key() == key; });
 }
 
-void LookupCache::AddToIndex(Position entry) {
-	const auto place = [&](Slot slot) {
-		index[Probe(slot.hash, [](auto &) { return false; })] = slot;
-	};
-	if (2 * (probation.entries.size() + protection.entries.size()) > index.size()) {
-		for (auto slot : std::exchange(index, unsafe_vector<Slot>(2 * index.size()))) {
-			if (slot.hash != 0) {
-				place(slot);
-			}
+void LookupCache::MakeRoomInIndex() {
+	if (2 * entry_count < index.size()) {
+		return;
+	}
+	for (auto slot : std::exchange(index, unsafe_vector<Slot>(2 * index.size()))) {
+		if (slot.entry) {
+			index[Probe(slot.hash, [](auto &) { return false; })] = slot;
 		}
 	}
-	place({NonZeroHash(entry->Key()), entry});
 }
 
 //! Moves up the later slots that a probe could no longer reach.
 void LookupCache::RemoveFromIndex(idx_t hole) {
 	const auto mask = index.size() - 1;
-	for (auto next = (hole + 1) & mask; index[next].hash != 0; next = (next + 1) & mask) {
+	for (auto next = (hole + 1) & mask; index[next].entry; next = (next + 1) & mask) {
 		if (((next - index[next].hash) & mask) >= ((next - hole) & mask)) {
 			index[hole] = index[next];
 			hole = next;
 		}
 	}
 	index[hole] = {};
+	entry_count--;
 }
 
-void LookupCache::Prefetch(std::span<const string_view> keys) const {
-	unsafe_vector<hash_t> hashes;
-	hashes.reserve(keys.size());
-	for (auto key : keys) {
-		__builtin_prefetch(&index[hashes.emplace_back(NonZeroHash(key)) & (index.size() - 1)]);
-	}
-	unsafe_vector<const Entry *> entries;
-	entries.reserve(keys.size());
+void LookupCache::Prefetch(std::span<const string_view, PREFETCHED_KEYS> keys) const {
+	static constexpr idx_t CACHE_LINE_BYTES = 64;
+	std::array<hash_t, PREFETCHED_KEYS> hashes {};
+	std::ranges::transform(keys, hashes.begin(), HashOfKey);
 	for (auto hash : hashes) {
-		if (auto &slot = index[Probe(hash, [](auto &) { return true; })]; slot.hash != 0) {
-			__builtin_prefetch(entries.emplace_back(&*slot.entry));
-			__builtin_prefetch(&slot.entry->was_asked_for);
-		}
+		__builtin_prefetch(&index[hash & (index.size() - 1)]);
 	}
-	for (const auto *entry : entries) {
-		__builtin_prefetch(entry->bytes.data());
-		__builtin_prefetch(entry->bytes.data() + entry->bytes.size());
+	for (auto hash : hashes) {
+		// Prefetching past an entry's end, or from null, is harmless.
+		const auto address = std::bit_cast<uintptr_t>(index[Probe(hash, [](auto &) { return true; })].entry);
+		__builtin_prefetch(std::bit_cast<const char *>(address));
+		__builtin_prefetch(std::bit_cast<const char *>(address + CACHE_LINE_BYTES));
 	}
 }
 
 optional<LookupCache::Answer> LookupCache::Find(string_view key, Clock::time_point now) {
-	auto &slot = index[SlotOf(key)];
-	if (slot.hash == 0 || slot.entry->expires_at <= now) {
+	auto *entry = index[SlotOf(key)].entry;
+	if (!entry || entry->expires_at <= now) {
 		return std::nullopt;
 	}
-	auto &entry = *slot.entry;
-	entry.was_asked_for = true;
-	return Answer {entry.row_count, string_view(entry.bytes).substr(entry.key_size)};
+	// A needless write would take the cache line from the other cores.
+	if (!entry->was_asked_for) {
+		entry->was_asked_for = true;
+	}
+	return Answer {entry->row_count, entry->Rows()};
 }
 
 void LookupCache::Insert(string_view key, Answer answer, Clock::time_point asked_at) {
-	Entry entry {{}, NumericCast<uint32_t>(key.size()), answer.row_count, asked_at + ttl};
-	if (const auto old = index[SlotOf(key)]; old.hash != 0) {
-		// A key that comes back after its answer expired has shown that it is popular.
-		entry.is_protected = true;
-		Erase(old.entry);
+	MakeRoomInIndex();
+	const auto position = SlotOf(key);
+	auto *entry = index[position].entry;
+	// A key that comes back after its answer expired has shown that it is popular.
+	const bool is_popular = entry != nullptr;
+	if (entry && entry->rows_size == answer.rows.size()) {
+		entry->SetRows(answer.rows);
+	} else {
+		if (entry) {
+			entry->is_replaced = true;
+			RemoveFromIndex(position);
+		}
+		if (key.size() + answer.rows.size() > MaxAnswerBytes()) {
+			return;
+		}
+		entry = &probation.Push(key, answer.rows);
+		index[is_popular ? SlotOf(key) : position] = {HashOfKey(key), entry};
+		entry_count++;
 	}
-	if (key.size() + answer.rows.size() > MaxAnswerBytes()) {
-		return;
-	}
-	entry.bytes.reserve(key.size() + answer.rows.size());
-	entry.bytes.append(key).append(answer.rows);
-	auto &queue = QueueOf(entry);
-	queue.bytes += entry.Cost();
-	AddToIndex(queue.entries.insert(queue.entries.end(), std::move(entry)));
+	entry->row_count = answer.row_count;
+	entry->expires_at = asked_at + ttl;
+	entry->was_asked_for = is_popular;
 	while (Bytes() > max_bytes) {
 		EvictOrPromoteOldest(asked_at);
 	}
 }
 
-LookupCache::Queue &LookupCache::QueueOf(const Entry &entry) {
-	return entry.is_protected ? protection : probation;
-}
-
-void LookupCache::Erase(Position entry) {
-	auto &queue = QueueOf(*entry);
-	RemoveFromIndex(SlotOf(entry->Key()));
-	queue.bytes -= entry->Cost();
-	queue.entries.erase(entry);
-}
-
 void LookupCache::EvictOrPromoteOldest(Clock::time_point now) {
-	auto &queue = probation.bytes > max_bytes / 5 ? probation : protection;
-	auto oldest = queue.entries.begin();
-	if (!oldest->was_asked_for || oldest->expires_at <= now) {
-		Erase(oldest);
-		return;
+	auto &queue = 4 * probation.Bytes() > protection.Bytes() ? probation : protection;
+	const auto &oldest = queue.Oldest();
+	if (!oldest.is_replaced) {
+		const auto position = SlotOf(oldest.Key());
+		if (oldest.was_asked_for && oldest.expires_at > now) {
+			auto &promoted = protection.Push(oldest.Key(), oldest.Rows());
+			promoted.row_count = oldest.row_count;
+			promoted.expires_at = oldest.expires_at;
+			index[position].entry = &promoted;
+		} else {
+			RemoveFromIndex(position);
+		}
 	}
-	oldest->was_asked_for = false;
-	oldest->is_protected = true;
-	queue.bytes -= oldest->Cost();
-	protection.bytes += oldest->Cost();
-	protection.entries.splice(protection.entries.end(), queue.entries, oldest);
+	queue.PopOldest();
 }
 
 } // namespace keyjoin

@@ -1,8 +1,7 @@
 #pragma once
 
-#include "common/duckdb.hpp"
+#include "lookup/cache_queue.hpp"
 
-#include <list>
 #include <span>
 
 namespace keyjoin {
@@ -25,8 +24,9 @@ public:
 	//! Every other call needs this lock, and an `Answer` is valid while it is held. A window's keys share one locking.
 	[[nodiscard]] unique_lock<mutex> Lock();
 
-	//! The cache outgrows the processor's, so callers announce a few dozen keys before they `Find` any.
-	void Prefetch(std::span<const string_view> keys) const;
+	//! The cache outgrows the processor's, so callers announce this many keys before they `Find` or `Insert` any.
+	static constexpr idx_t PREFETCHED_KEYS = 32;
+	void Prefetch(std::span<const string_view, PREFETCHED_KEYS> keys) const;
 	optional<Answer> Find(string_view key, Clock::time_point now);
 	//! `asked_at` is when the request was sent, as the store may have changed since. Replaces an older answer.
 	void Insert(string_view key, Answer answer, Clock::time_point asked_at);
@@ -36,52 +36,34 @@ public:
 		return max_bytes / 8;
 	}
 	idx_t Bytes() const {
-		return probation.bytes + protection.bytes;
+		return probation.Bytes() + protection.Bytes() + entry_count * INDEX_BYTES_PER_ENTRY;
 	}
 
 private:
-	struct Entry {
-		//! The key, then the rows.
-		string bytes;
-		uint32_t key_size;
-		uint32_t row_count;
-		Clock::time_point expires_at;
-		bool is_protected = false;
-		bool was_asked_for = false;
-
-		string_view Key() const {
-			return string_view(bytes).substr(0, key_size);
-		}
-		idx_t Cost() const;
-	};
-	struct Queue {
-		//! Oldest first.
-		std::list<Entry> entries;
-		idx_t bytes = 0;
-	};
-	using Position = std::list<Entry>::iterator;
-
+	using Entry = CacheQueue::Entry;
 	struct Slot {
-		//! 0 where it is empty.
 		hash_t hash = 0;
-		Position entry;
+		//! Null where it is empty.
+		Entry *entry = nullptr;
 	};
+
+	//! As few as a quarter of the slots may be taken.
+	static constexpr idx_t INDEX_BYTES_PER_ENTRY = 4 * sizeof(Slot);
 
 	//! The first slot, from the hash's own, that is empty or that `matches`.
 	template <class MATCHES>
 	idx_t Probe(hash_t hash, MATCHES matches) const;
 	idx_t SlotOf(string_view key) const;
-	void AddToIndex(Position entry);
+	void MakeRoomInIndex();
 	void RemoveFromIndex(idx_t hole);
-	Queue &QueueOf(const Entry &entry);
-	void Erase(Position entry);
 	void EvictOrPromoteOldest(Clock::time_point now);
 
 	const Duration ttl;
 	const idx_t max_bytes;
 	mutex lock;
-	Queue probation;
-	Queue protection;
+	CacheQueue probation;
+	CacheQueue protection;
+	idx_t entry_count = 0;
 	//! Open addressing. The size is a power of two, and at most half are taken.
 	unsafe_vector<Slot> index = unsafe_vector<Slot>(64);
 };

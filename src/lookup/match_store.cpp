@@ -64,6 +64,18 @@ void MatchStore::Prefetch(std::span<const KeyId> keys) const {
 	}
 }
 
+void MatchStore::TakeFrom(const shared_ptr<MatchStore> &source, std::span<const KeyId> source_keys,
+                          std::span<const KeyId> keys) {
+	// A file offset means nothing in another store. Borrowing only once keeps our memory bounded.
+	if (source->spilled_bytes > 0 || lender) {
+		return CopyFrom(*source, source_keys, keys);
+	}
+	lender = source;
+	for (idx_t i = 0; i < keys.size(); i++) {
+		last_runs[keys[i]] = source->last_runs[source_keys[i]];
+	}
+}
+
 void MatchStore::CopyFrom(const MatchStore &source, std::span<const KeyId> source_keys, std::span<const KeyId> keys) {
 	static constexpr idx_t PREFETCHED_KEYS = 64;
 	Writer writer(*this);
@@ -108,31 +120,31 @@ void MatchStore::Writer::Flush() {
 void MatchStore::Cursor::Open(const MatchStore &store_p, KeyId key) {
 	store = &store_p;
 	unread_runs.clear();
-	for (auto run = store->last_runs[key]; run != NO_RUN; run = store->HeaderAt(run).previous_run) {
-		unread_runs.push_back(run);
+	rows_left = 0;
+	for (auto run = store->last_runs[key]; run != NO_RUN;) {
+		const auto header = store->HeaderAt(run);
+		if (header.previous_run == NO_RUN) {
+			return LoadRun(run, header);
+		}
+		unread_runs.push_back(std::exchange(run, header.previous_run));
 	}
-	LoadNextRun();
 }
 
 void MatchStore::Cursor::Close() {
 	rows_left = 0;
 }
 
-void MatchStore::Cursor::LoadNextRun() {
-	rows_left = 0;
-	if (unread_runs.empty()) {
-		return;
-	}
-	const auto header = store->HeaderAt(unread_runs.back());
-	rows = store->BytesAt(unread_runs.back() + sizeof(RunHeader), header.byte_count, spilled_rows);
+void MatchStore::Cursor::LoadRun(uint64_t address, RunHeader header) {
+	rows = store->BytesAt(address + sizeof(RunHeader), header.byte_count, spilled_rows);
 	rows_left = header.row_count;
-	unread_runs.pop_back();
+	is_spilled = (address & SPILLED) != 0;
 }
 
-void MatchStore::Cursor::DecodeNext(DataChunk &target, idx_t row) {
-	DecodeRow(rows, target, row);
-	if (--rows_left == 0) {
-		LoadNextRun();
+void MatchStore::Cursor::LoadNextRun() {
+	rows_left = 0;
+	if (!unread_runs.empty()) {
+		LoadRun(unread_runs.back(), store->HeaderAt(unread_runs.back()));
+		unread_runs.pop_back();
 	}
 }
 

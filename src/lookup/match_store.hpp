@@ -10,6 +10,12 @@ namespace keyjoin {
 //! A run is some rows of one key, behind a header that points to the key's previous run. So memory holds one address
 //! per key, however many rows there are. Threads may write together, as long as each key has one writer.
 class MatchStore {
+	struct RunHeader {
+		uint64_t previous_run;
+		uint32_t row_count;
+		uint32_t byte_count;
+	};
+
 public:
 	MatchStore(ClientContext &context, idx_t key_count);
 
@@ -47,13 +53,20 @@ public:
 		bool HasRows() const {
 			return rows_left > 0;
 		}
-		void DecodeNext(DataChunk &target, idx_t row);
+		//! The row's strings may point into the store.
+		void DecodeNext(const RowDecoder &decoder, idx_t row) {
+			decoder.Decode(rows, row, is_spilled ? RowDecoder::COPY : RowDecoder::BORROW);
+			if (--rows_left == 0) {
+				LoadNextRun();
+			}
+		}
 		//! Appends all remaining rows and returns their number, or nothing if `target` would exceed `max_bytes`.
 		optional<uint32_t> CopyRest(ByteBuffer &target, idx_t max_bytes);
 
 	private:
 		friend MatchStore;
 
+		void LoadRun(uint64_t address, RunHeader header);
 		void LoadNextRun();
 
 		const MatchStore *store = nullptr;
@@ -61,6 +74,7 @@ public:
 		unsafe_vector<uint64_t> unread_runs;
 		string_view rows;
 		uint32_t rows_left = 0;
+		bool is_spilled = false;
 		string spilled_rows;
 	};
 
@@ -72,8 +86,9 @@ public:
 		last_runs[key] = NO_RUN;
 	}
 	void Prefetch(std::span<const KeyId> keys) const;
-	//! Gives `keys[i]` the rows that `source_keys[i]` has there.
-	void CopyFrom(const MatchStore &source, std::span<const KeyId> source_keys, std::span<const KeyId> keys);
+	//! Gives `keys[i]`, which has no rows yet, those that `source_keys[i]` has in a store that is complete.
+	void TakeFrom(const shared_ptr<MatchStore> &source, std::span<const KeyId> source_keys,
+	              std::span<const KeyId> keys);
 	idx_t SpilledBytes() const {
 		return spilled_bytes;
 	}
@@ -82,12 +97,8 @@ private:
 	//! An address is a pointer, or a file offset with this bit.
 	static constexpr uint64_t SPILLED = uint64_t {1} << 63;
 	static constexpr uint64_t NO_RUN = 0;
-	struct RunHeader {
-		uint64_t previous_run;
-		uint32_t row_count;
-		uint32_t byte_count;
-	};
 
+	void CopyFrom(const MatchStore &source, std::span<const KeyId> source_keys, std::span<const KeyId> keys);
 	uint64_t Reserve(idx_t byte_count);
 	void WriteAt(uint64_t address, string_view bytes) const;
 	RunHeader HeaderAt(uint64_t address) const;
@@ -98,6 +109,8 @@ private:
 	mutex lock;
 	idx_t memory_left_bytes;
 	vector<AllocatedData> blocks;
+	//! Some of our addresses point into its blocks.
+	shared_ptr<MatchStore> lender;
 	unique_ptr<LocalFile> spill_file;
 	idx_t spilled_bytes = 0;
 };

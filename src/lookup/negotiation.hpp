@@ -23,6 +23,9 @@ public:
 	idx_t MaxParameterRows() const {
 		return static_cast<idx_t>(scan->max_parameter_rows);
 	}
+	idx_t UsualParameterRows() const {
+		return std::clamp<idx_t>(scan->usual_parameter_rows.value_or(MaxParameterRows()), 1, MaxParameterRows());
+	}
 	bool ReadsWholeTable() const {
 		return scan->reads_whole_table;
 	}

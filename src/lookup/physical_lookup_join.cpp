@@ -35,6 +35,7 @@ struct JoinSinkState : BufferedInput<GlobalSinkState> {
 	atomic<idx_t> started_pipelines = 0;
 	//! All batches in order. Unlike `rows`, it can be scanned twice: once for the keys, and once to emit.
 	unique_ptr<ColumnDataCollection> ordered_rows;
+	shared_ptr<SweepQueue::Notice> notice;
 };
 
 struct JoinLocalSinkState : BufferedInput<LocalSinkState> {
@@ -44,9 +45,10 @@ struct JoinLocalSinkState : BufferedInput<LocalSinkState> {
 };
 
 struct JoinSourceState {
-	JoinSourceState(ClientContext &context, const JoinPlan &plan, const ColumnDataCollection &input)
-	    : context(context), plan(plan), metrics(Metrics::OfCurrentStatement(context)), windows(context, plan, input),
-	      assembler(context, plan, input, metrics) {
+	JoinSourceState(ClientContext &context, const JoinPlan &plan, JoinSinkState &input)
+	    : context(context), plan(plan), metrics(Metrics::OfCurrentStatement(context)),
+	      windows(context, plan, *input.ordered_rows), assembler(context, plan, *input.ordered_rows, metrics),
+	      notice(std::move(input.notice)) {
 	}
 
 	unique_ptr<WindowFetch> FetchNextWindow() {
@@ -59,6 +61,8 @@ struct JoinSourceState {
 	Metrics metrics;
 	KeyWindowReader windows;
 	RowAssembler assembler;
+	//! Kept here, because a prepared statement's sink state outlasts its execution.
+	shared_ptr<SweepQueue::Notice> notice;
 	unique_ptr<WindowFetch> emitting;
 	unique_ptr<WindowFetch> fetching;
 };
@@ -74,7 +78,9 @@ OperatorPartitionInfo PhysicalLookupJoin::RequiredPartitionInfo() const {
 }
 
 unique_ptr<GlobalSinkState> PhysicalLookupJoin::GetGlobalSinkState(ClientContext &context) const {
-	return make_uniq<JoinSinkState>(context, children[0].get().types);
+	auto state = make_uniq<JoinSinkState>(context, children[0].get().types);
+	state->notice = WindowFetch::GiveNotice(context, plan);
+	return state;
 }
 
 unique_ptr<LocalSinkState> PhysicalLookupJoin::GetLocalSinkState(ExecutionContext &context) const {
@@ -112,12 +118,11 @@ SourceResultType PhysicalLookupJoin::GetDataInternal(ExecutionContext &context, 
                                                      OperatorSourceInput &input) const {
 	auto &holder = input.global_state.Cast<JoinSourceHolder>();
 	if (!holder.state) {
-		holder.state =
-		    make_uniq<JoinSourceState>(context.client, plan, *sink_state->Cast<JoinSinkState>().ordered_rows);
+		holder.state = make_uniq<JoinSourceState>(context.client, plan, sink_state->Cast<JoinSinkState>());
 	}
 	auto &state = *holder.state;
 	if (state.emitting) {
-		if (state.assembler.Assemble(state.emitting->Window(), state.emitting->Matches(), chunk)) {
+		if (state.assembler.Assemble(state.emitting->RowKeys(), state.emitting->Matches(), chunk)) {
 			return SourceResultType::HAVE_MORE_OUTPUT;
 		}
 		state.emitting.reset();

@@ -6,6 +6,23 @@
 
 namespace keyjoin {
 
+static RequestSizer &SizerOf(const JoinPlan &plan) {
+	return plan.table->store->Resources().SizerFor(plan.table->name);
+}
+
+static RequestSizer::Bounds BoundsOf(const JoinPlan &plan) {
+	auto most = std::min(plan.options.max_keys_per_request, plan.keyed_scan->MaxParameterRows());
+	if (plan.options.max_keys_per_second > 0) {
+		most = std::clamp<idx_t>(plan.options.max_keys_per_second / 10, 1, most);
+	}
+	return {.usual = plan.keyed_scan->UsualParameterRows(), .most = most};
+}
+
+idx_t CurrentRequestSize(const JoinPlan &plan) {
+	// Each request of an unindexed key reads the whole table, so smaller ones would be no quicker.
+	return plan.keyed_scan->ReadsWholeTable() ? BoundsOf(plan).most : SizerOf(plan).Size(BoundsOf(plan));
+}
+
 RequestRunner::RequestRunner(ClientContext &context, const JoinPlan &plan, const KeyWindow &window, MatchStore &matches,
                              Metrics &metrics, const Cancellation &cancellation)
     : context(context), plan(plan), window(window), matches(matches), metrics(metrics), cancellation(cancellation),
@@ -18,54 +35,93 @@ RequestRunner::RequestRunner(ClientContext &context, const JoinPlan &plan, const
 
 void RequestRunner::Run(KeyRequest request) {
 	const bool is_full_scan = window.groups[request[0]] == FULL_SCAN_GROUP;
-	DataChunk parameters;
-	if (!is_full_scan) {
-		DecodeParameters(request, parameters);
-	} else if (!plan.full_scan) {
+	if (is_full_scan && !plan.full_scan) {
 		throw NamedError("LOOKUP_FAILED.NEEDS_SCAN", {plan.table->name, plan.full_scan_reason});
-	} else if (plan.warns_of_full_scan) {
+	}
+	if (is_full_scan && plan.warns_of_full_scan) {
 		WarnOnce(context, "reading all of " + plan.table->name + ", because " + plan.full_scan_reason);
 	}
-	const auto start_afresh = [&] {
-		for (auto key : request) {
-			is_wanted[key] = true;
+	while (!request.empty()) {
+		request = request.subspan(SendLeadingKeys(request, is_full_scan));
+	}
+}
+
+idx_t RequestRunner::SendLeadingKeys(KeyRequest keys, bool is_full_scan) {
+	KeyRequest sent;
+	const auto forget_sent = [&] {
+		for (auto key : sent) {
+			is_wanted[key] = false;
 			matches.Forget(key);
 		}
-		match_count = 0;
 		return true;
 	};
-	const auto consume = [&](DataChunk &page) {
-		metrics.Add("lookup.rows", page.size());
-		FindMatches(page);
-		if (!page_matches.empty()) {
-			StoreMatches(page, match_count > request.size());
-		}
-		// Leaving a reply costs its connection, which is worth it only if much more may follow.
-		if (plan.NeedsOnlyExistence() && match_count == request.size() && page.size() == STANDARD_VECTOR_SIZE &&
-		    request.size() < STANDARD_VECTOR_SIZE) {
-			throw EveryKeyFound();
-		}
+	const auto send = [&](LookupReader &reader, Deadline &deadline) {
+		sent = is_full_scan ? keys : keys.first(std::min(keys.size(), CurrentRequestSize(plan)));
+		Attempt(sent, is_full_scan ? *plan.full_scan : *plan.keyed_scan, reader, deadline);
 	};
-	start_afresh();
 	try {
 		plan.table->store->Resources().WithReader({.subject = plan.table->name,
 		                                           .options = plan.options,
 		                                           .cancellation = cancellation,
 		                                           .metrics = metrics,
-		                                           .key_count = parameters.size(),
-		                                           .prepare_retry = start_afresh},
-		                                          [&](LookupReader &reader, Deadline &deadline) {
-			                                          metrics.Add("lookup.requests", 1);
-			                                          metrics.Add("lookup.keys", parameters.size());
-			                                          (is_full_scan ? plan.full_scan : plan.keyed_scan)
-			                                              ->Fetch(context, reader, parameters, deadline, metrics,
-			                                                      consume);
-		                                          });
+		                                           .key_count = is_full_scan ? 0 : keys.size(),
+		                                           .prepare_retry = forget_sent},
+		                                          send);
 	} catch (const EveryKeyFound &) {
 		metrics.Add("lookup.replies_cut_short", 1);
 	}
-	for (auto key : request) {
+	for (auto key : sent) {
 		is_wanted[key] = false;
+	}
+	return sent.size();
+}
+
+void RequestRunner::Attempt(KeyRequest request, const NegotiatedScan &scan, LookupReader &reader, Deadline &deadline) {
+	const bool is_keyed = &scan == plan.keyed_scan.get();
+	const bool is_sized = is_keyed && !scan.ReadsWholeTable();
+	DataChunk parameters;
+	if (is_keyed) {
+		DecodeParameters(request, parameters);
+	}
+	for (auto key : request) {
+		is_wanted[key] = true;
+	}
+	match_count = 0;
+	metrics.Add("lookup.requests", 1);
+	metrics.Add("lookup.keys", parameters.size());
+	deadline.TakeFirstReply();
+	const auto start = Clock::now();
+	try {
+		scan.Fetch(context, reader, parameters, deadline, metrics,
+		           [&](DataChunk &page) { Consume(page, request.size()); });
+	} catch (const StoreError &error) {
+		if (is_sized && error.kind == StoreError::TIMEOUT) {
+			SizerOf(plan).NoteTimeout(BoundsOf(plan), request.size());
+		}
+		throw;
+	}
+	if (is_sized) {
+		const auto since_start = [&](Clock::time_point time) {
+			return std::chrono::duration_cast<Duration>(time - start);
+		};
+		const auto first_reply = deadline.TakeFirstReply();
+		SizerOf(plan).NoteAnswer(BoundsOf(plan), request.size(),
+		                         {.first_reply = first_reply ? optional(since_start(*first_reply)) : std::nullopt,
+		                          .whole = since_start(Clock::now()),
+		                          .timeout = deadline.Timeout()});
+	}
+}
+
+void RequestRunner::Consume(DataChunk &page, idx_t key_count) {
+	metrics.Add("lookup.rows", page.size());
+	FindMatches(page);
+	if (!page_matches.empty()) {
+		StoreMatches(page, match_count > key_count);
+	}
+	// Leaving a reply costs its connection, which is worth it only if much more may follow.
+	if (plan.NeedsOnlyExistence() && match_count == key_count && page.size() == STANDARD_VECTOR_SIZE &&
+	    key_count < STANDARD_VECTOR_SIZE) {
+		throw EveryKeyFound();
 	}
 }
 
@@ -82,8 +138,9 @@ void RequestRunner::DecodeParameters(KeyRequest request, DataChunk &parameters) 
 		rows[row] = window.parameters[request[row]];
 		__builtin_prefetch(rows[row].data());
 	}
+	const RowDecoder decoder(parameters);
 	for (idx_t row = 0; row < request.size(); row++) {
-		DecodeRow(rows[row], parameters, row);
+		decoder.Decode(rows[row], row, RowDecoder::BORROW);
 	}
 }
 
@@ -104,7 +161,6 @@ void RequestRunner::FindMatches(DataChunk &page) {
 		return;
 	}
 	page_keys.Encode(RowEncoder(stored_keys.Evaluate(page), RowEncoder::CANONICAL), page.size());
-	page_keys.Prefetch(window.keys);
 	for (uint32_t row = 0; row < page.size(); row++) {
 		const auto key = page_keys.FindIn(window.keys, row);
 		if (key != NO_KEY && is_wanted[key]) {

@@ -15,8 +15,8 @@ RowAssembler::RowAssembler(ClientContext &context, const JoinPlan &plan, const C
 	candidates.InitializeEmpty(candidate_types);
 }
 
-bool RowAssembler::Assemble(const KeyWindow &window, const MatchStore &matches, DataChunk &output) {
-	if (window_row == window.row_keys.size()) {
+bool RowAssembler::Assemble(const KeyIds &row_keys, const MatchStore &matches, DataChunk &output) {
+	if (window_row == row_keys.size()) {
 		window_row = 0;
 		return false;
 	}
@@ -25,7 +25,7 @@ bool RowAssembler::Assemble(const KeyWindow &window, const MatchStore &matches, 
 		input.Scan(scan, chunk);
 		chunk_row = 0;
 	}
-	GatherPairs(window, matches);
+	GatherPairs(row_keys, matches);
 	if (plan.residual) {
 		ApplyResidual();
 	}
@@ -46,11 +46,11 @@ void RowAssembler::FinishRow() {
 	window_row++;
 }
 
-void RowAssembler::GatherPairs(const KeyWindow &window, const MatchStore &matches) {
+void RowAssembler::GatherPairs(const KeyIds &row_keys, const MatchStore &matches) {
 	// Matches lie in key order and are read in input order, so each read would miss the processor's cache.
 	static constexpr idx_t PREFETCHED_ROWS = 64;
-	auto &row_keys = window.row_keys;
 	fetched.Reset();
+	const RowDecoder decoder(fetched);
 	for (pair_count = 0; pair_count < STANDARD_VECTOR_SIZE && chunk_row < chunk.size() && window_row < row_keys.size();
 	     pair_count++) {
 		if (!cursor.HasRows() && window_row % PREFETCHED_ROWS == 0) {
@@ -65,7 +65,7 @@ void RowAssembler::GatherPairs(const KeyWindow &window, const MatchStore &matche
 		input_rows.set_index(pair_count, chunk_row);
 		pair.is_candidate = cursor.HasRows();
 		if (pair.is_candidate) {
-			cursor.DecodeNext(fetched, pair_count);
+			cursor.DecodeNext(decoder, pair_count);
 		}
 		pair.is_last_of_row = !cursor.HasRows() || plan.NeedsOnlyExistence();
 		if (pair.is_last_of_row) {

@@ -15,7 +15,7 @@ public:
 
 	//! Continues with this window, which follows the previous one. `output` may stay empty.
 	//! Returns false when the window is used up.
-	bool Assemble(const KeyWindow &window, const MatchStore &matches, DataChunk &output);
+	bool Assemble(const KeyIds &row_keys, const MatchStore &matches, DataChunk &output);
 
 private:
 	//! An input row with one fetched row. An input row without any still has one pair, which is no candidate.
@@ -24,7 +24,7 @@ private:
 		bool is_last_of_row;
 	};
 
-	void GatherPairs(const KeyWindow &window, const MatchStore &matches);
+	void GatherPairs(const KeyIds &row_keys, const MatchStore &matches);
 	void ApplyResidual();
 	void Emit(DataChunk &output);
 	void FinishRow();

@@ -136,6 +136,11 @@ void StoreResources::DropIdleReaders() {
 	closed_outside_the_lock.swap(idle_readers);
 }
 
+RequestSizer &StoreResources::SizerFor(const string &table) {
+	const lock_guard<mutex> guard(lock);
+	return sizers[table];
+}
+
 shared_ptr<LookupCache> StoreResources::CacheFor(const string &fingerprint, const LookupOptions &options) {
 	// Each new query shape gets a cache, so a long interactive session would otherwise collect them without end.
 	static constexpr idx_t MAX_CACHES = 32;

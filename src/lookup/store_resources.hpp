@@ -2,6 +2,7 @@
 
 #include "lookup/connector.hpp"
 #include "lookup/lookup_cache.hpp"
+#include "lookup/request_sizer.hpp"
 #include "lookup/sweep_queue.hpp"
 
 namespace keyjoin {
@@ -34,6 +35,8 @@ public:
 	//! The cache of the joins with this fingerprint.
 	shared_ptr<LookupCache> CacheFor(const string &fingerprint, const LookupOptions &options);
 
+	RequestSizer &SizerFor(const string &table);
+
 	SweepQueue sweeps;
 
 private:
@@ -53,6 +56,7 @@ private:
 	vector<unique_ptr<LookupReader>> idle_readers;
 	Clock::time_point next_request_at;
 	Clock::time_point paused_until;
+	unordered_map<string, RequestSizer> sizers;
 	//! Most recently used last.
 	vector<pair<string, shared_ptr<LookupCache>>> caches;
 };

@@ -12,10 +12,9 @@ struct SweepQueue::Sweep {
 
 	//! Returns the keys' ids in the sweep.
 	KeyIds Add(const Member &member) {
-		static constexpr idx_t PREFETCH_DISTANCE = 16;
 		KeyIds ids(member.keys.size());
 		for (idx_t i = 0; i < ids.size(); i++) {
-			const auto ahead = member.keys[std::min(i + PREFETCH_DISTANCE, ids.size() - 1)];
+			const auto ahead = member.keys[std::min(i + KeyTable::PREFETCH_DISTANCE, ids.size() - 1)];
 			window.keys.Prefetch(KeyTag::Of(member.window.keys[ahead]));
 			const auto key = member.keys[i];
 			ids[i] = window.keys.Insert(member.window.keys[key], KeyTag::Of(member.window.keys[key]));
@@ -29,7 +28,7 @@ struct SweepQueue::Sweep {
 	}
 
 	KeyWindow window;
-	unique_ptr<MatchStore> matches;
+	shared_ptr<MatchStore> matches;
 	enum : uint8_t { RUNNING, COMPLETE, FAILED } state = RUNNING;
 };
 
@@ -40,11 +39,24 @@ struct SweepQueue::Ticket {
 	KeyIds ids_in_sweep;
 };
 
+SweepQueue::Notice::Notice(SweepQueue &queue, string kind, const ClientContext &context)
+    : queue(queue), kind(std::move(kind)), context(context) {
+	const lock_guard<mutex> guard(queue.lock);
+	queue.notices.push_back(this);
+}
+
+SweepQueue::Notice::~Notice() {
+	const lock_guard<mutex> guard(queue.lock);
+	queue.notices.remove(this);
+	queue.changed.notify_all();
+}
+
 void SweepQueue::Run(ClientContext &context, const Member &member, const Cancellation &cancellation,
                      const Fetch &fetch) {
 	Ticket ticket {member};
 	if (!WaitForTurn(ticket, cancellation)) {
 		try {
+			WaitForCompany(context, member.kind, cancellation);
 			Board(context, ticket);
 			if (ticket.sweep) {
 				KeyIds all(ticket.sweep->window.keys.Count());
@@ -65,13 +77,14 @@ void SweepQueue::Run(ClientContext &context, const Member &member, const Cancell
 		End(ticket, true);
 	}
 	if (ticket.sweep) {
-		member.matches.CopyFrom(*ticket.sweep->matches, ticket.ids_in_sweep, member.keys);
+		member.matches.TakeFrom(ticket.sweep->matches, ticket.ids_in_sweep, member.keys);
 	}
 }
 
 bool SweepQueue::WaitForTurn(Ticket &ticket, const Cancellation &cancellation) {
 	unique_lock<mutex> guard(lock);
 	waiting.push_back(&ticket);
+	changed.notify_all();
 	while (true) {
 		if (ticket.sweep && ticket.sweep->state == Sweep::COMPLETE) {
 			return true;
@@ -89,7 +102,22 @@ bool SweepQueue::WaitForTurn(Ticket &ticket, const Cancellation &cancellation) {
 			waiting.remove(&ticket);
 			throw InterruptException();
 		}
-		sweep_ended.wait_for(guard, Cancellation::POLL_INTERVAL);
+		changed.wait_for(guard, Cancellation::POLL_INTERVAL);
+	}
+}
+
+void SweepQueue::WaitForCompany(const ClientContext &context, const string &kind, const Cancellation &cancellation) {
+	const auto end = Clock::now() + patience;
+	for (unique_lock<mutex> guard(lock); Clock::now() < end;) {
+		cancellation.Check();
+		const auto here = std::ranges::count(waiting, kind, [](auto *ticket) -> auto & { return ticket->member.kind; });
+		// Another join of the leader's own statement may be waiting for the leader's rows.
+		const auto others = std::ranges::count_if(
+		    notices, [&](auto *notice) { return notice->kind == kind && &notice->context != &context; });
+		if (here >= others / 2) {
+			return;
+		}
+		changed.wait_for(guard, Cancellation::POLL_INTERVAL);
 	}
 }
 
@@ -114,7 +142,7 @@ void SweepQueue::Board(ClientContext &context, Ticket &leader) {
 		ticket->sweep = sweep;
 		waiting.remove(ticket);
 	}
-	sweep->matches = make_uniq<MatchStore>(context, sweep->window.keys.Count());
+	sweep->matches = make_shared_ptr<MatchStore>(context, sweep->window.keys.Count());
 }
 
 void SweepQueue::End(Ticket &leader, bool is_complete) {
@@ -123,7 +151,7 @@ void SweepQueue::End(Ticket &leader, bool is_complete) {
 		leader.sweep->state = is_complete ? Sweep::COMPLETE : Sweep::FAILED;
 	}
 	running_kinds.erase(leader.member.kind);
-	sweep_ended.notify_all();
+	changed.notify_all();
 }
 
 } // namespace keyjoin

@@ -25,6 +25,25 @@ public:
 		MatchStore &matches;
 	};
 
+	//! Stands for a running join. A leader gives half of those of its kind, or their successors, a moment to come.
+	//! The other half read and write during the sweep.
+	class Notice {
+	public:
+		Notice(SweepQueue &queue, string kind, const ClientContext &context);
+		Notice(const Notice &) = delete;
+		~Notice();
+
+	private:
+		friend SweepQueue;
+		SweepQueue &queue;
+		const string kind;
+		const ClientContext &context;
+	};
+
+	//! `patience` is the longest that a leader waits for others.
+	explicit SweepQueue(Duration patience = 250ms) : patience(patience) {
+	}
+
 	//! On return, the member's keys have their rows. `fetch` is called if it falls to this member to lead a sweep.
 	//! After a failure the others try again, and nobody fails for another's key.
 	void Run(ClientContext &context, const Member &member, const Cancellation &cancellation, const Fetch &fetch);
@@ -40,12 +59,15 @@ private:
 
 	//! Returns once the ticket's sweep is complete, or false once it is the ticket's turn to lead.
 	bool WaitForTurn(Ticket &ticket, const Cancellation &cancellation);
+	void WaitForCompany(const ClientContext &context, const string &kind, const Cancellation &cancellation);
 	void Board(ClientContext &context, Ticket &leader);
 	void End(Ticket &leader, bool is_complete);
 
+	const Duration patience;
 	mutex lock;
-	std::condition_variable sweep_ended;
+	std::condition_variable changed;
 	std::list<Ticket *> waiting;
+	std::list<const Notice *> notices;
 	unordered_set<string> running_kinds;
 };
 

@@ -14,9 +14,23 @@ static shared_ptr<LookupCache> CacheOf(const JoinPlan &plan) {
 	                                   : nullptr;
 }
 
+static string SweepKind(const JoinPlan &plan) {
+	return StringUtil::Format("%d %d %s %s", plan.options.max_keys_per_request, plan.options.max_requests_in_flight,
+	                          JoinWith(plan.parameters, ",", [](auto &each) { return each->ToString(); }),
+	                          plan.fingerprint);
+}
+
+shared_ptr<SweepQueue::Notice> WindowFetch::GiveNotice(ClientContext &context, const JoinPlan &plan) {
+	// An operator's state outlives its plan, so the notice keeps the queue's owner.
+	auto &store = plan.table->store;
+	return {new SweepQueue::Notice(store->Resources().sweeps, SweepKind(plan), context),
+	        [store](auto *notice) { delete notice; }};
+}
+
 WindowFetch::WindowFetch(ClientContext &context, const JoinPlan &plan, unique_ptr<KeyWindow> window_p, Metrics &metrics)
-    : context(context), plan(plan), window(std::move(window_p)), metrics(metrics), cache(CacheOf(plan)),
-      matches(context, window->keys.Count()), cancellation(context), coordinator([this] { Coordinate(); }) {
+    : context(context), plan(plan), window(std::move(window_p)), row_keys(std::move(window->row_keys)),
+      metrics(metrics), cache(CacheOf(plan)), matches(context, window->keys.Count()), cancellation(context),
+      coordinator([this] { Coordinate(); }) {
 }
 
 WindowFetch::~WindowFetch() {
@@ -49,6 +63,7 @@ void WindowFetch::Coordinate() {
 	} catch (...) {
 		failure = std::current_exception();
 	}
+	window.reset();
 	unique_lock<mutex> guard(lock);
 	has_ended = true;
 	const auto waiter = waiting_task;
@@ -74,11 +89,26 @@ void WindowFetch::NoteMissedKeys() const {
 		DataChunk row;
 		row.Initialize(context, types, 1);
 		auto bytes = window->keys[key];
-		DecodeRow(bytes, row, 0);
+		RowDecoder(row).Decode(bytes, 0, RowDecoder::BORROW);
 		// As SQL, so that stray spaces and the key's type show.
 		const auto text =
 		    JoinWith(row.data, ", ", [](const Vector &part) { return Excerpt(part.GetValue(0).ToSQLString()); });
 		MissedKeys::Of(context)->Add(plan.table->name, types.size() > 1 ? "(" + text + ")" : text, wanted);
+	}
+}
+
+//! Visits the keys in their order, and announces each to the cache beforehand.
+template <class VISIT>
+static void VisitWithCache(LookupCache &cache, const KeyTable &table, const MatchStore &matches,
+                           std::span<const KeyId> keys, VISIT visit) {
+	std::array<string_view, LookupCache::PREFETCHED_KEYS> announced;
+	const auto guard = cache.Lock();
+	for (idx_t first = 0; first < keys.size(); first += announced.size()) {
+		const auto group = keys.subspan(first, std::min(announced.size(), keys.size() - first));
+		std::ranges::transform(group, announced.begin(), [&](KeyId key) { return table[key]; });
+		cache.Prefetch(announced);
+		matches.Prefetch(group);
+		std::ranges::for_each(group, visit);
 	}
 }
 
@@ -89,28 +119,21 @@ KeyIds WindowFetch::AnswerFromCache() {
 		return keys;
 	}
 	MatchStore::Writer writer(matches);
-	std::array<string_view, 64> announced;
-	const auto guard = cache->Lock();
+	KeyIds unanswered;
 	const auto now = Clock::now();
-	const auto hits = std::erase_if(keys, [&](KeyId key) {
-		if (key % announced.size() == 0) {
-			for (idx_t i = 0; i < announced.size(); i++) {
-				announced[i] = window->keys[static_cast<KeyId>(std::min(key + i, window->keys.Count() - 1))];
-			}
-			cache->Prefetch(announced);
-		}
+	VisitWithCache(*cache, window->keys, matches, keys, [&](KeyId key) {
 		const auto answer = cache->Find(window->keys[key], now);
-		if (!answer || answer->row_count == 0) {
-			return answer && plan.options.retry_on_miss == 0;
+		if (answer && answer->row_count > 0) {
+			writer.StartRun(key, answer->row_count).Append(answer->rows);
+			writer.FlushIfLarge();
+		} else if (!answer || plan.options.retry_on_miss > 0) {
+			unanswered.push_back(key);
 		}
-		writer.StartRun(key, answer->row_count).Append(answer->rows);
-		writer.FlushIfLarge();
-		return true;
 	});
 	writer.Flush();
-	metrics.Add("cache.hits", hits);
-	metrics.Add("cache.misses", keys.size());
-	return keys;
+	metrics.Add("cache.hits", keys.size() - unanswered.size());
+	metrics.Add("cache.misses", unanswered.size());
+	return unanswered;
 }
 
 void WindowFetch::FetchWithRetriesOnMiss(KeyIds keys) {
@@ -129,29 +152,21 @@ void WindowFetch::FetchWithRetriesOnMiss(KeyIds keys) {
 void WindowFetch::FetchFromStore(KeyIds &keys) {
 	// Fewer keys are answered too soon to be worth a wait, and seldom share pages.
 	static constexpr idx_t FEWEST_KEYS_IN_A_SWEEP = 16384;
-	auto &options = plan.options;
-	if (keys.size() < FEWEST_KEYS_IN_A_SWEEP || options.max_keys_per_second > 0) {
+	if (keys.size() < FEWEST_KEYS_IN_A_SWEEP || plan.options.max_keys_per_second > 0) {
 		return RunRequests(*window, keys, matches);
 	}
-	const auto kind = StringUtil::Format("%d %d %s %s", options.max_keys_per_request, options.max_requests_in_flight,
-	                                     JoinWith(plan.parameters, ",", [](auto &each) { return each->ToString(); }),
-	                                     plan.fingerprint);
-	plan.table->store->Resources().sweeps.Run(context, {kind, *window, keys, matches}, cancellation,
+	plan.table->store->Resources().sweeps.Run(context, {SweepKind(plan), *window, keys, matches}, cancellation,
 	                                          std::bind_front(&WindowFetch::RunRequests, this));
 }
 
 static idx_t KeysPerRequest(const JoinPlan &plan, idx_t key_count) {
-	// Below this, another connection's round trip costs more than it saves.
-	static constexpr idx_t WORTH_A_REQUEST = 256;
 	auto &options = plan.options;
-	auto most = std::min(options.max_keys_per_request, plan.keyed_scan->MaxParameterRows());
-	if (options.max_keys_per_second > 0) {
-		most = std::clamp<idx_t>(options.max_keys_per_second / 10, 1, most);
-	}
+	const auto most = CurrentRequestSize(plan);
 	// Requests of equal size, in whole waves, so that the connections finish together.
 	const auto waves = (key_count - 1) / (most * options.max_requests_in_flight) + 1;
 	const auto even_share = (key_count - 1) / (waves * options.max_requests_in_flight) + 1;
-	return plan.keyed_scan->ReadsWholeTable() ? most : std::min(most, std::max(even_share, WORTH_A_REQUEST));
+	return plan.keyed_scan->ReadsWholeTable() ? most
+	                                          : std::min(most, std::max(even_share, RequestSizer::WORTH_A_REQUEST));
 }
 
 static vector<KeyRequest> CutIntoRequests(const JoinPlan &plan, const KeyWindow &window, KeyIds &keys) {
@@ -214,15 +229,14 @@ void WindowFetch::Remember(const KeyIds &keys, Clock::time_point asked_at) {
 	}
 	MatchStore::Cursor cursor;
 	ByteBuffer rows;
-	const auto guard = cache->Lock();
-	for (auto key : keys) {
+	VisitWithCache(*cache, window->keys, matches, keys, [&](KeyId key) {
 		rows.Clear();
 		cursor.Open(matches, key);
 		const auto row_count = cursor.CopyRest(rows, cache->MaxAnswerBytes());
 		if (row_count && (*row_count > 0 || plan.options.cache_misses)) {
 			cache->Insert(window->keys[key], {*row_count, rows.Bytes()}, asked_at);
 		}
-	}
+	});
 }
 
 } // namespace keyjoin

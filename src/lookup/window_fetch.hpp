@@ -3,6 +3,7 @@
 #include "duckdb/parallel/interrupt.hpp"
 #include "lookup/lookup_cache.hpp"
 #include "lookup/request_runner.hpp"
+#include "lookup/sweep_queue.hpp"
 
 #include <thread>
 
@@ -12,6 +13,9 @@ namespace keyjoin {
 //! Destruction cancels the requests and waits for them to end.
 class WindowFetch {
 public:
+	//! Tells other statements' joins that this one is running.
+	static shared_ptr<SweepQueue::Notice> GiveNotice(ClientContext &context, const JoinPlan &plan);
+
 	WindowFetch(ClientContext &context, const JoinPlan &plan, unique_ptr<KeyWindow> window, Metrics &metrics);
 	WindowFetch(const WindowFetch &) = delete;
 	~WindowFetch();
@@ -20,8 +24,8 @@ public:
 	bool IsComplete(const InterruptState &waiter);
 
 	// Only once complete.
-	const KeyWindow &Window() const {
-		return *window;
+	const KeyIds &RowKeys() const {
+		return row_keys;
 	}
 	const MatchStore &Matches() const {
 		return matches;
@@ -38,7 +42,9 @@ private:
 
 	ClientContext &context;
 	const JoinPlan &plan;
-	const unique_ptr<KeyWindow> window;
+	//! Dropped once the keys have their rows.
+	unique_ptr<KeyWindow> window;
+	const KeyIds row_keys;
 	Metrics &metrics;
 	const shared_ptr<LookupCache> cache;
 	MatchStore matches;

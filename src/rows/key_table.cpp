@@ -1,68 +1,12 @@
 #include "rows/key_table.hpp"
 
-#include "duckdb/common/types/hash.hpp"
-
 #include <array>
 #include <bit>
 #include <numeric>
 
 namespace keyjoin {
 
-//! The tail of a key that its tag does not hold. That of any other has the key's size in its top byte.
-static constexpr uint32_t LONG_KEY = NumericLimits<uint32_t>::Maximum();
-
-KeyTag KeyTag::Of(string_view key) {
-	static constexpr idx_t MAX_SHORT_KEY_BYTES = 11;
-	if (key.size() > MAX_SHORT_KEY_BYTES) {
-		return {Hash(key.data(), key.size()), LONG_KEY};
-	}
-	const auto *bytes = const_data_ptr_cast(key.data());
-	KeyTag tag {0, static_cast<uint32_t>(key.size()) << 24};
-	if (key.size() >= sizeof(tag.word)) {
-		return {Load<uint64_t>(bytes), tag.tail | Load<uint32_t>(bytes + key.size() - sizeof(tag.tail)) >> 8};
-	}
-	for (idx_t i = 0; i < key.size(); i++) {
-		tag.word = tag.word << 8 | bytes[i];
-	}
-	return tag;
-}
-
 KeyTable::KeyTable(idx_t expected_count) : slots(std::bit_ceil(2 * expected_count + 2)) {
-}
-
-idx_t KeyTable::Home(KeyTag tag) const {
-	return MurmurHash64(tag.word ^ MurmurHash64(tag.tail)) & (slots.size() - 1);
-}
-
-void KeyTable::Prefetch(KeyTag tag) const {
-	__builtin_prefetch(&slots[Home(tag)]);
-}
-
-idx_t KeyTable::Probe(string_view key, KeyTag tag) const {
-	for (auto position = Home(tag);; position = (position + 1) & (slots.size() - 1)) {
-		auto &slot = slots[position];
-		if (slot.id == NO_KEY ||
-		    (KeyTag {slot.word, slot.tail} == tag && (tag.tail != LONG_KEY || keys[slot.id] == key))) {
-			return position;
-		}
-	}
-}
-
-KeyId KeyTable::Find(string_view key, KeyTag tag) const {
-	return slots[Probe(key, tag)].id;
-}
-
-KeyId KeyTable::Insert(string_view key, KeyTag tag) {
-	if (Count() * 2 >= slots.size()) {
-		Grow();
-	}
-	auto &slot = slots[Probe(key, tag)];
-	if (slot.id == NO_KEY) {
-		slot = {tag.word, tag.tail, static_cast<KeyId>(Count())};
-		keys.Open().Append(key);
-		keys.Finish();
-	}
-	return slot.id;
 }
 
 void KeyTable::Grow() {
@@ -75,7 +19,7 @@ void KeyTable::Grow() {
 
 void ChunkKeys::Encode(const RowEncoder &encoder, idx_t row_count) {
 	keys.Clear();
-	tags.resize(row_count);
+	tags.resize(row_count + KeyTable::PREFETCH_DISTANCE);
 	for (idx_t row = 0; row < row_count; row++) {
 		encoder.Encode(row, keys.Open());
 		keys.Finish();
@@ -83,12 +27,6 @@ void ChunkKeys::Encode(const RowEncoder &encoder, idx_t row_count) {
 	// Apart, because reading bytes straight after writing them in pieces stalls the processor.
 	for (idx_t row = 0; row < row_count; row++) {
 		tags[row] = KeyTag::Of(keys[row]);
-	}
-}
-
-void ChunkKeys::Prefetch(const KeyTable &table) const {
-	for (auto tag : tags) {
-		table.Prefetch(tag);
 	}
 }
 

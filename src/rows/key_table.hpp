@@ -1,5 +1,6 @@
 #pragma once
 
+#include "duckdb/common/types/hash.hpp"
 #include "rows/row_codec.hpp"
 
 namespace keyjoin {
@@ -11,10 +12,31 @@ inline constexpr KeyId NO_KEY = NumericLimits<KeyId>::Maximum();
 
 //! Stands for a key in the table, so that most probes touch one cache line. It holds a short key whole.
 struct KeyTag {
+	//! The tail of a key that its tag does not hold. That of any other has the key's size in its top byte.
+	static constexpr uint32_t LONG_KEY = NumericLimits<uint32_t>::Maximum();
+	static constexpr idx_t MAX_SHORT_KEY_BYTES = 11;
+
 	uint64_t word;
 	uint32_t tail;
 
-	static KeyTag Of(string_view key);
+	static KeyTag Of(string_view key) {
+		if (key.size() > MAX_SHORT_KEY_BYTES) {
+			return {duckdb::Hash(key.data(), key.size()), LONG_KEY};
+		}
+		const auto *bytes = const_data_ptr_cast(key.data());
+		KeyTag tag {0, static_cast<uint32_t>(key.size()) << 24};
+		if (key.size() >= sizeof(tag.word)) {
+			return {Load<uint64_t>(bytes), tag.tail | Load<uint32_t>(bytes + key.size() - sizeof(tag.tail)) >> 8};
+		}
+		for (idx_t i = 0; i < key.size(); i++) {
+			tag.word = tag.word << 8 | bytes[i];
+		}
+		return tag;
+	}
+	hash_t Hash() const {
+		static constexpr uint64_t GOLDEN_RATIO = 0x9E3779B97F4A7C15;
+		return MurmurHash64(word ^ tail * GOLDEN_RATIO);
+	}
 	bool operator==(const KeyTag &) const = default;
 };
 
@@ -23,12 +45,28 @@ class KeyTable {
 public:
 	explicit KeyTable(idx_t expected_count);
 
-	//! The table outgrows the processor's cache, so callers announce a chunk's keys before they probe for any.
-	void Prefetch(KeyTag tag) const;
+	//! The table outgrows the processor's cache, so callers announce each key this many probes ahead.
+	static constexpr idx_t PREFETCH_DISTANCE = 16;
+	void Prefetch(KeyTag tag) const {
+		__builtin_prefetch(&slots[Home(tag)]);
+	}
 	//! A key is new if its id equals the `Count()` before the call.
-	KeyId Insert(string_view key, KeyTag tag);
+	KeyId Insert(string_view key, KeyTag tag) {
+		if (Count() * 2 >= slots.size()) {
+			Grow();
+		}
+		auto &slot = slots[Probe(key, tag)];
+		if (slot.id == NO_KEY) {
+			slot = {tag.word, tag.tail, static_cast<KeyId>(Count())};
+			keys.Open().Append(key);
+			keys.Finish();
+		}
+		return slot.id;
+	}
 	//! NO_KEY if it was never inserted.
-	KeyId Find(string_view key, KeyTag tag) const;
+	KeyId Find(string_view key, KeyTag tag) const {
+		return slots[Probe(key, tag)].id;
+	}
 
 	string_view operator[](KeyId id) const {
 		return keys[id];
@@ -47,9 +85,19 @@ private:
 		KeyId id = NO_KEY;
 	};
 
-	idx_t Home(KeyTag tag) const;
+	idx_t Home(KeyTag tag) const {
+		return tag.Hash() & (slots.size() - 1);
+	}
 	//! The key's slot, or the empty one where it belongs.
-	idx_t Probe(string_view key, KeyTag tag) const;
+	idx_t Probe(string_view key, KeyTag tag) const {
+		for (auto position = Home(tag);; position = (position + 1) & (slots.size() - 1)) {
+			auto &slot = slots[position];
+			if (slot.id == NO_KEY ||
+			    (KeyTag {slot.word, slot.tail} == tag && (tag.tail != KeyTag::LONG_KEY || keys[slot.id] == key))) {
+				return position;
+			}
+		}
+	}
 	void Grow();
 
 	ByteStrings keys;
@@ -57,21 +105,22 @@ private:
 	unsafe_vector<Slot> slots;
 };
 
-//! The encoded keys of one chunk's rows, ready for probing.
+//! The encoded keys of one chunk's rows, ready for probing in their order.
 class ChunkKeys {
 public:
 	void Encode(const RowEncoder &encoder, idx_t row_count);
-	void Prefetch(const KeyTable &table) const;
-
 	KeyId InsertInto(KeyTable &table, idx_t row) const {
+		table.Prefetch(tags[row + KeyTable::PREFETCH_DISTANCE]);
 		return table.Insert(keys[row], tags[row]);
 	}
 	KeyId FindIn(const KeyTable &table, idx_t row) const {
+		table.Prefetch(tags[row + KeyTable::PREFETCH_DISTANCE]);
 		return table.Find(keys[row], tags[row]);
 	}
 
 private:
 	ByteStrings keys;
+	//! With spares at the end, to prefetch past the last row.
 	unsafe_vector<KeyTag> tags;
 };
 

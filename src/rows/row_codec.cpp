@@ -26,12 +26,6 @@ bool RowEncoder::IsNull(idx_t column, idx_t row) const {
 	return !format.validity.RowIsValid(format.sel->get_index(row));
 }
 
-void RowEncoder::Encode(idx_t row, ByteBuffer &target) const {
-	for (auto &column : columns) {
-		EncodeValue(column, row, target);
-	}
-}
-
 template <class T>
 static T ValueAt(const UnifiedVectorFormat &format, idx_t index) {
 	return Load<T>(format.data + index * sizeof(T));
@@ -105,9 +99,43 @@ static T TakeValue(string_view &bytes) {
 	return value;
 }
 
-static void DecodeValue(string_view &bytes, Vector &target, idx_t row);
+//! Returns the bytes after the value.
+static string_view DecodeNested(string_view bytes, Vector &target, idx_t row);
 
-static void DecodeElements(string_view &bytes, Vector &target, idx_t row) {
+[[gnu::always_inline]] static inline void DecodeValue(string_view &bytes, Vector &target, data_ptr_t cells,
+                                                      PhysicalType type, idx_t row, RowDecoder::Strings strings) {
+	if (!TakeValue<bool>(bytes)) {
+		FlatVector::SetNull(target, row, true);
+	} else if (type == PhysicalType::INT64 || type == PhysicalType::DOUBLE) {
+		Store(TakeValue<int64_t>(bytes), cells + row * sizeof(int64_t));
+	} else if (type == PhysicalType::VARCHAR) {
+		const auto size = TakeValue<uint32_t>(bytes);
+		const string_t text(bytes.data(), size);
+		bytes.remove_prefix(size);
+		Store(text.IsInlined() || strings == RowDecoder::BORROW ? text : StringVector::AddStringOrBlob(target, text),
+		      cells + row * sizeof(string_t));
+	} else if (type == PhysicalType::INT32 || type == PhysicalType::FLOAT) {
+		Store(TakeValue<int32_t>(bytes), cells + row * sizeof(int32_t));
+	} else if (TypeIsConstantSize(type)) {
+		const auto width = GetTypeIdSize(type);
+		memcpy(cells + row * width, bytes.data(), width);
+		bytes.remove_prefix(width);
+	} else {
+		bytes = DecodeNested(bytes, target, row);
+	}
+}
+
+static void DecodeChild(string_view &bytes, Vector &child, idx_t row) {
+	DecodeValue(bytes, child, child.GetData(), child.GetType().InternalType(), row, RowDecoder::COPY);
+}
+
+static string_view DecodeNested(string_view bytes, Vector &target, idx_t row) {
+	if (target.GetType().InternalType() == PhysicalType::STRUCT) {
+		for (auto &field : StructVector::GetEntries(target)) {
+			DecodeChild(bytes, *field, row);
+		}
+		return bytes;
+	}
 	const idx_t length = TakeValue<uint32_t>(bytes);
 	const bool is_array = target.GetType().InternalType() == PhysicalType::ARRAY;
 	const auto offset = is_array ? row * length : ListVector::GetListSize(target);
@@ -118,50 +146,24 @@ static void DecodeElements(string_view &bytes, Vector &target, idx_t row) {
 	}
 	auto &elements = is_array ? ArrayVector::GetEntry(target) : ListVector::GetEntry(target);
 	for (idx_t i = 0; i < length; i++) {
-		DecodeValue(bytes, elements, offset + i);
+		DecodeChild(bytes, elements, offset + i);
 	}
+	return bytes;
 }
 
-static void DecodeValue(string_view &bytes, Vector &target, idx_t row) {
-	if (!TakeValue<bool>(bytes)) {
-		FlatVector::SetNull(target, row, true);
-		return;
-	}
-	const auto type = target.GetType().InternalType();
-	switch (type) {
-	case PhysicalType::INT64:
-	case PhysicalType::DOUBLE:
-		return Store(TakeValue<int64_t>(bytes), target.GetData() + row * sizeof(int64_t));
-	case PhysicalType::INT32:
-	case PhysicalType::FLOAT:
-		return Store(TakeValue<int32_t>(bytes), target.GetData() + row * sizeof(int32_t));
-	case PhysicalType::VARCHAR: {
-		const auto size = TakeValue<uint32_t>(bytes);
-		const string_t text(bytes.data(), size);
-		bytes.remove_prefix(size);
-		return Store(text.IsInlined() ? text : StringVector::AddStringOrBlob(target, text),
-		             target.GetData() + row * sizeof(string_t));
-	}
-	case PhysicalType::LIST:
-	case PhysicalType::ARRAY:
-		return DecodeElements(bytes, target, row);
-	case PhysicalType::STRUCT:
-		for (auto &field : StructVector::GetEntries(target)) {
-			DecodeValue(bytes, *field, row);
-		}
-		return;
-	default: {
-		const auto width = GetTypeIdSize(type);
-		memcpy(target.GetData() + row * width, bytes.data(), width);
-		return bytes.remove_prefix(width);
-	}
-	}
-}
-
-void DecodeRow(string_view &bytes, DataChunk &target, idx_t row) {
+RowDecoder::RowDecoder(DataChunk &target) {
 	for (auto &column : target.data) {
-		DecodeValue(bytes, column, row);
+		columns.push_back({column, column.GetData(), column.GetType().InternalType()});
 	}
+}
+
+void RowDecoder::Decode(string_view &bytes, idx_t row, Strings strings) const {
+	// A local copy can stay in registers.
+	auto rest = bytes;
+	for (auto &column : columns) {
+		DecodeValue(rest, column.vector, column.cells, column.type, row, strings);
+	}
+	bytes = rest;
 }
 
 string_view LeadingValueBytes(string_view row, PhysicalType type) {

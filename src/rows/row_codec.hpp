@@ -87,7 +87,11 @@ public:
 
 	RowEncoder(DataChunk &chunk, Mode mode);
 
-	void Encode(idx_t row, ByteBuffer &target) const;
+	void Encode(idx_t row, ByteBuffer &target) const {
+		for (auto &column : columns) {
+			EncodeValue(column, row, target);
+		}
+	}
 	bool IsNull(idx_t column, idx_t row) const;
 
 private:
@@ -97,8 +101,28 @@ private:
 	Mode mode;
 };
 
-//! Decodes the row at the start of `bytes` into flat vectors, and moves `bytes` past it.
-void DecodeRow(string_view &bytes, DataChunk &target, idx_t row);
+//! Decodes rows into the flat vectors of one chunk, until that is reset.
+class RowDecoder {
+public:
+	enum Strings : uint8_t {
+		COPY,
+		//! They may point into the encoded bytes, which the caller keeps while the chunk is in use.
+		BORROW
+	};
+
+	explicit RowDecoder(DataChunk &target);
+
+	//! Decodes the row at the start of `bytes`, and moves `bytes` past it.
+	void Decode(string_view &bytes, idx_t row, Strings strings) const;
+
+private:
+	struct Column {
+		Vector &vector;
+		data_ptr_t cells;
+		PhysicalType type;
+	};
+	unsafe_vector<Column> columns;
+};
 
 //! The text, or the fixed-width bytes, of an encoded row's first value. Empty if that is NULL or nested.
 string_view LeadingValueBytes(string_view row, PhysicalType type);

@@ -18,13 +18,26 @@ static bool MayRunAhead(const PipelineQuery &query) {
 BatchQueue::BatchQueue(PipelineQuery &query, optional_ptr<const OutputFolder> dead_letters)
     : query(query), dead_letters(dead_letters) {
 	// Batches that wait for a store together share one sweep of it. Each also costs its rows' memory.
-	static constexpr idx_t MAX_RUNNING_BATCHES = 4;
+	static constexpr idx_t MAX_RUNNING_BATCHES = 8;
 	connections.resize(MayRunAhead(query) ? MAX_RUNNING_BATCHES : 1);
 	std::ranges::generate(connections, [&] { return query.OpenBatchConnection(); });
 }
 
 BatchQueue::~BatchQueue() { // NOLINT(bugprone-exception-escape): only if memory runs out
 	Rewind();
+}
+
+bool BatchQueue::HasRoom() const {
+	static constexpr idx_t BATCHES_OF_ANY_SIZE = 4;
+	static constexpr idx_t MAX_RUNNING_BYTES = idx_t {80} << 20;
+	idx_t byte_count = 0;
+	for (auto &batch : batches) {
+		for (auto &[endpoint, input] : batch.input) {
+			byte_count += input ? input->byte_count : 0;
+		}
+	}
+	return batches.size() < connections.size() &&
+	       (batches.size() < BATCHES_OF_ANY_SIZE || byte_count < MAX_RUNNING_BYTES);
 }
 
 void BatchQueue::Push(BatchInput input) {

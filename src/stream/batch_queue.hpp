@@ -31,9 +31,7 @@ public:
 	bool IsEmpty() const {
 		return batches.empty();
 	}
-	bool HasRoom() const {
-		return batches.size() < connections.size();
-	}
+	bool HasRoom() const;
 	void Push(BatchInput input);
 	const BatchInput &First() const {
 		return batches.front().input;

@@ -32,6 +32,8 @@ struct StreamBatch {
 
 	//! What `StreamCursor::MarkDone` needs in order never to hand this input out again. It is stored.
 	Json offsets;
+	//! As the source holds them. Smaller batches may run in larger numbers.
+	idx_t byte_count = 0;
 };
 
 //! One thread uses it at a time.

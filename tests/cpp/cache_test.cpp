@@ -71,7 +71,26 @@ TEST_F(Cache, AnOversizedAnswerRemovesTheOldOne) {
 	cache.Insert("key", {1, "row"}, now);
 	cache.Insert("key", {1, string(MAX_BYTES, 'x')}, now);
 	EXPECT_FALSE(cache.Find("key", now));
-	EXPECT_EQ(cache.Bytes(), 0U);
+}
+
+TEST_F(Cache, AnswersOfAllSizesStayWholeAndWithinTheBound) {
+	LookupCache large(5s, 10 * MAX_BYTES);
+	RandomEngine random(2);
+	std::map<string, string> latest;
+	int hits = 0;
+	for (int step = 0; step < 20000; step++) {
+		const auto key = to_string(random.NextRandomInteger(0, 300));
+		if (const auto answer = large.Find(key, now)) {
+			ASSERT_EQ(answer->rows, latest[key]);
+			hits++;
+		}
+		latest[key] =
+		    string(random.NextRandomInteger(0, 2U << random.NextRandomInteger(0, 17)), static_cast<char>(step));
+		large.Insert(key, {1, latest[key]}, now);
+		ASSERT_LE(large.Bytes(), 10 * MAX_BYTES);
+	}
+	EXPECT_GT(hits, 2000);
+	EXPECT_LT(hits, 19000);
 }
 
 } // namespace

@@ -67,10 +67,31 @@ protected:
 		}
 	}
 
-	SweepQueue queue;
+	SweepQueue queue {1h};
 	std::function<void()> while_fetching;
 	atomic<idx_t> keys_fetched = 0;
 };
+
+TEST_F(Sweeps, ALeaderWaitsForHalfOfTheOthers) {
+	const Connection other(*connection.context->db);
+	const SweepQueue::Notice notice(queue, "kind", *other.context);
+	const SweepQueue::Notice second(queue, "kind", *other.context);
+	auto first = std::async([&] { return Ask({"a", "b"}); });
+	EXPECT_EQ(Ask({"b", "c"}), "bc");
+	EXPECT_EQ(first.get(), "ab");
+	EXPECT_EQ(keys_fetched, 3);
+}
+
+TEST_F(Sweeps, ALeaderDoesNotWaitForOtherKindsItsOwnStatementOrThoseWhoLeft) {
+	const Connection other(*connection.context->db);
+	const SweepQueue::Notice other_kind(queue, "other", *other.context);
+	const SweepQueue::Notice own(queue, "kind", *connection.context);
+	const SweepQueue::Notice staying(queue, "kind", *other.context);
+	auto leaving = make_uniq<SweepQueue::Notice>(queue, "kind", *other.context);
+	auto answer = std::async([&] { return Ask({"a"}); });
+	leaving.reset();
+	EXPECT_EQ(answer.get(), "a");
+}
 
 TEST_F(Sweeps, ThoseWhoWaitTogetherSendASharedKeyOnce) {
 	EXPECT_EQ(AskTogether({"a", "b"}, {"c", "b", "a"}), "ab cba");

@@ -17,6 +17,7 @@ class Proxy:
         """Connections are dropped as they come, and when they next carry data."""
         self.is_silent = False
         """Requests are swallowed."""
+        self.swallowed_bytes = 0
         self.cuts = []
         """Each cuts one connection, once the server has sent that many more bytes."""
         self.cuts_made = 0
@@ -67,5 +68,7 @@ class Proxy:
                         client.sendall(data[:allowed])
                         if allowed < len(data):
                             return
-                    elif not self.is_silent:
+                    elif self.is_silent:
+                        self.swallowed_bytes += len(data)
+                    else:
                         server.sendall(data)

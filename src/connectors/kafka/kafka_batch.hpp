@@ -50,7 +50,6 @@ struct KafkaBatch : StreamBatch {
 
 	vector<unique_ptr<KafkaMessages>> parts;
 	idx_t message_count = 0;
-	idx_t byte_count = 0;
 };
 
 } // namespace keyjoin

@@ -84,10 +84,12 @@ private:
 } // namespace
 
 unique_ptr<LookupScan> PgTable::Plan(const LookupOffer &offer) const {
-	static constexpr int64_t KEYS_PER_INDEX_SCAN = 16384;
+	static constexpr idx_t USUAL_KEYS_PER_INDEX_SCAN = 16384;
+	static constexpr int64_t MAX_KEYS_PER_INDEX_SCAN = 131072;
 	auto scan = make_uniq<PgScan>(*this);
 	FillScan(*scan, offer);
-	scan->max_parameter_rows = scan->reads_whole_table ? NumericLimits<int32_t>::Maximum() : KEYS_PER_INDEX_SCAN;
+	scan->max_parameter_rows = scan->reads_whole_table ? NumericLimits<int32_t>::Maximum() : MAX_KEYS_PER_INDEX_SCAN;
+	scan->usual_parameter_rows = USUAL_KEYS_PER_INDEX_SCAN;
 	return scan;
 }
 

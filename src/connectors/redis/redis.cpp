@@ -104,7 +104,8 @@ static shared_ptr<LookupTable> BindRedis(ClientContext &context, Options &option
 	table->holds_json = options.TakeChoice("value", {"hash", "json"}) == "json";
 	table->name = "redis " + settings.address + " " + pattern;
 	table->identity = table->holds_json ? "json" : "hash";
-	table->max_keys_per_request = STANDARD_VECTOR_SIZE;
+	table->usual_keys_per_request = STANDARD_VECTOR_SIZE;
+	table->max_keys_per_request = int64_t {16} * STANDARD_VECTOR_SIZE;
 	const vector<string> identity {settings.uses_tls ? "rediss" : "redis",
 	                               settings.address,
 	                               settings.user,

@@ -60,7 +60,6 @@ void EqualityDeletes::Apply(DataChunk &rows, idx_t first_column, int64_t sequenc
 	}
 	ChunkKeys encoded;
 	Encode(rows, first_column, encoded);
-	encoded.Prefetch(keys);
 	KeepRows(rows, [&](idx_t row) {
 		const auto key = encoded.FindIn(keys, row);
 		return key == NO_KEY || deleted_before[key] <= sequence_number;
