@@ -1,8 +1,7 @@
 #include "connectors/files/file_glob.hpp"
 
 #include "duckdb/common/file_system.hpp"
-
-#include <fnmatch.h>
+#include "duckdb/function/scalar/string_common.hpp"
 
 namespace keyjoin {
 
@@ -55,13 +54,33 @@ vector<ListedFile> FileGlob::List(ClientContext &context) const {
 	return files;
 }
 
-bool FileGlob::Matches(const string &path) const {
-	if (!path.starts_with(folder) || IsHidden(path.substr(folder.size()))) {
-		return false;
+optional<ListedFile> FileGlob::Find(const string &name) const {
+	std::error_code error;
+	const auto size = Matches(folder + name) ? std::filesystem::file_size(folder + name, error) : 0;
+	return size > 0 && !error ? optional(ListedFile {folder + name, name, size}) : std::nullopt;
+}
+
+//! As DuckDB lists files: part by part, with `**` for any number of folders.
+static bool MatchesParts(std::span<const string> pattern, std::span<const string> name) {
+	if (pattern.empty() || name.empty()) {
+		return pattern.empty() && name.empty();
 	}
-	const bool is_recursive = pattern.find("**") != string::npos;
-	return fnmatch(StringUtil::Replace(pattern, "**/", "*").c_str(), path.c_str() + folder.size(),
-	               is_recursive ? 0 : FNM_PATHNAME) == 0;
+	if (pattern[0] == "**") {
+		return pattern.size() == 1 || MatchesParts(pattern.subspan(1), name) || MatchesParts(pattern, name.subspan(1));
+	}
+	return Glob(name[0].data(), name[0].size(), pattern[0].data(), pattern[0].size()) &&
+	       MatchesParts(pattern.subspan(1), name.subspan(1));
+}
+
+bool FileGlob::Matches(const string &path) const {
+	const auto name = path.substr(std::min(folder.size(), path.size()));
+	return path.starts_with(folder) && !IsHidden(name) &&
+	       MatchesParts(StringUtil::Split(pattern, '/'), StringUtil::Split(name, '/'));
+}
+
+idx_t FileGlob::Depth() const {
+	return pattern.find("**") != string::npos ? NumericLimits<idx_t>::Maximum()
+	                                          : static_cast<idx_t>(std::ranges::count(pattern, '/'));
 }
 
 } // namespace keyjoin

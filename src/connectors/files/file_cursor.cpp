@@ -1,0 +1,176 @@
+#include "connectors/files/file_cursor.hpp"
+
+#include "common/warning.hpp"
+#include "connectors/files/folder_watch.hpp"
+#include "stream/batch_context.hpp"
+
+#include <deque>
+#include <thread>
+
+namespace keyjoin {
+
+namespace {
+class FileCursor : public StreamCursor {
+public:
+	FileCursor(ClientContext &context, const FileGlob &glob, idx_t max_files)
+	    : context(context), glob(glob), max_files(max_files), watch(glob.Folder(), glob.Depth()),
+	      // A plain SELECT remembers nothing, so it may read a file as far as that goes.
+	      waits_for_writers(glob.IsLocal() && BatchContext::Of(context) != nullptr) {
+	}
+
+	void MarkDone(const Json &offsets) override {
+		for (auto &[name, size] : offsets.at("files").items()) {
+			known[UnescapeName(name)] = {size.get<idx_t>(), true};
+		}
+	}
+
+	Json Snapshot() const override {
+		auto files = Json::object();
+		for (auto &[name, file] : known) {
+			if (file.is_done) {
+				files[EscapeName(name)] = file.size;
+			}
+		}
+		return {{"files", std::move(files)}};
+	}
+
+	void EndAtCurrentInput(const Cancellation &) override {
+		if (has_end) {
+			return;
+		}
+		Consider(glob.List(context));
+		has_end = true;
+		for (auto &[name, since] : unfinished) {
+			WarnOnce(context, glob.Folder() + name + " is still open for writing, and is left for the next run");
+		}
+	}
+
+	shared_ptr<StreamBatch> Next(Duration max_wait, const Cancellation &) override {
+		if (backlog.empty() && !has_end) {
+			WaitForFiles(max_wait);
+		}
+		return backlog.empty() ? nullptr : TakeBatch();
+	}
+
+	bool HasEnded() const override {
+		return has_end && backlog.empty();
+	}
+	idx_t Backlog() const override {
+		return backlog.size();
+	}
+
+private:
+	struct KnownFile {
+		idx_t size;
+		bool is_done;
+	};
+
+	void WaitForFiles(Duration max_wait) {
+		const auto until_listing = std::chrono::ceil<Duration>(next_listing_at - Clock::now());
+		max_wait = std::clamp(until_listing, Duration {}, max_wait);
+		if (!is_watching) {
+			std::this_thread::sleep_for(max_wait);
+		} else if (auto finished = watch.Wait(max_wait)) {
+			LookAt(std::move(*finished));
+		} else {
+			next_listing_at = Clock::now();
+		}
+		if (Clock::now() >= next_listing_at) {
+			ListAll();
+		}
+	}
+
+	void LookAt(vector<string> names) {
+		// The kernel reports a close just before it stops counting the writer, so no event may follow a file's holding.
+		for (auto &[name, since] : unfinished) {
+			names.push_back(name);
+		}
+		std::ranges::sort(names);
+		vector<ListedFile> files;
+		for (auto &name : names) {
+			if (auto file = glob.Find(name)) {
+				files.push_back(std::move(*file));
+			}
+		}
+		Consider(std::move(files));
+	}
+
+	void ListAll() {
+		const auto start = Clock::now();
+		is_watching = glob.IsLocal() && watch.Start();
+		Consider(glob.List(context));
+		// Listing a large folder should not keep an idle pipeline busy.
+		static constexpr int IDLE_SHARE = 400;
+		const Clock::duration pause = (Clock::now() - start) * IDLE_SHARE;
+		// Beside a watch, it only finds what lies behind links and mounts.
+		next_listing_at = Clock::now() + (is_watching ? std::max<Clock::duration>(pause, 5s)
+		                                              : std::clamp<Clock::duration>(pause, 100ms, 10s));
+	}
+
+	//! `files` include all the unfinished ones that are still there.
+	void Consider(vector<ListedFile> files) {
+		const auto held_before = std::exchange(unfinished, {});
+		for (auto &file : files) {
+			if (const auto entry = known.find(file.name); entry != known.end()) {
+				if (entry->second.is_done && entry->second.size != file.size) {
+					WarnOfChange(file, entry->second.size);
+				}
+			} else if (waits_for_writers && (watch.IsBeingWritten(file.name) || IsOpenForWriting(file.path))) {
+				const auto held = held_before.find(file.name);
+				Hold(file, held == held_before.end() ? Clock::now() : held->second);
+			} else {
+				known.try_emplace(file.name, file.size, false);
+				backlog.push_back(std::move(file));
+			}
+		}
+	}
+
+	void Hold(const ListedFile &file, Clock::time_point since) {
+		unfinished[file.name] = since;
+		if (Clock::now() - since > 1min) {
+			WarnOnce(context, file.path + " has been open for writing for a minute, and is read once it is closed");
+		}
+	}
+
+	void WarnOfChange(const ListedFile &file, idx_t size_when_read) const {
+		WarnOnce(context, file.path + " has changed since it was read at " + to_string(size_when_read) +
+		                      " bytes, and is not read again; put what it has gained in a new file");
+	}
+
+	shared_ptr<StreamBatch> TakeBatch() {
+		// A failed batch is repeated whole, and its rows are buffered for the join.
+		static constexpr idx_t MAX_BATCH_BYTES = idx_t {256} << 20;
+		auto batch = make_shared_ptr<FileBatch>();
+		for (; !backlog.empty() && batch->files.size() < max_files && batch->byte_count < MAX_BATCH_BYTES;
+		     backlog.pop_front()) {
+			auto &file = batch->files.emplace_back(std::move(backlog.front()));
+			// It may have grown while it waited.
+			if (const auto current = glob.IsLocal() ? glob.Find(file.name) : std::nullopt) {
+				file.size = current->size;
+			}
+			batch->offsets["files"][EscapeName(file.name)] = file.size;
+			batch->byte_count += file.size;
+		}
+		return batch;
+	}
+
+	ClientContext &context;
+	const FileGlob &glob;
+	const idx_t max_files;
+	FolderWatch watch;
+	const bool waits_for_writers;
+	unordered_map<string, KnownFile> known;
+	//! The new files that a writer has open, and since when.
+	std::map<string, Clock::time_point> unfinished;
+	std::deque<ListedFile> backlog;
+	bool has_end = false;
+	bool is_watching = false;
+	Clock::time_point next_listing_at;
+};
+} // namespace
+
+unique_ptr<StreamCursor> OpenFileCursor(ClientContext &context, const FileGlob &glob, idx_t max_files_per_batch) {
+	return make_uniq<FileCursor>(context, glob, max_files_per_batch);
+}
+
+} // namespace keyjoin
