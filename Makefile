@@ -11,6 +11,9 @@ SERVERS_ENV := $(call cached,servers.yml,$(SERVERS_CACHE))
 LINT_ENV := $(call cached,lint.yml)
 PACKAGE_ENV := $(call cached,package.yml)
 PEER_JARS := $(call cached,peers.xml)
+FLINK_ENV := $(call cached,flink.yml)
+FLINK_JDBC_JARS := $(call cached,flink-jdbc.xml)
+DUCKDB_POSTGRES := $(call cached,duckdb-postgres.txt)
 DUCKDB_HEADERS := $(call cached,duckdb-headers.txt)
 PYTHON_CLIENTS := $(call cached,python-clients.txt)
 KAFKA_JARS := $(call cached,kafka.xml)
@@ -28,7 +31,7 @@ PYTHON := PYTHONDONTWRITEBYTECODE=1 PYTHONPATH="$(PYTHON_CLIENTS):$(CURDIR)/pyth
 LINT := PYTHONPATH="$(PYTHON_CLIENTS)" "$(LINT_ENV)/bin/python" scripts/lint.py --build-env "$(BUILD_ENV)" \
 	--duckdb "$(DUCKDB_HEADERS)" --cache "$(CACHE)/lint-results" --jobs $(JOBS)
 
-.PHONY: build build-all bundle package check-package demo test lint format bench docs spark-plans clean build-env python-clients servers-env lake-servers lint-env configure
+.PHONY: build build-all bundle package check-package demo test lint format bench docs spark-plans clean build-env python-clients servers-env lake-servers peers lint-env configure
 
 build: configure
 	@$(IN_BUILD_ENV) cmake --build build --parallel $(JOBS) --target keyjoin keyjoin_loadable
@@ -57,9 +60,9 @@ check-package: package servers-env python-clients
 test: build-all servers-env lake-servers python-clients
 	$(PYTHON) -m pytest $(PYTEST_ARGS)
 
-bench: build-all servers-env python-clients
-	@scripts/once.sh "$(PEER_JARS)" scripts/fetch_jars.sh "$(SERVERS_ENV)" env/peers.xml "$(PEER_JARS)"
-	$(PYTHON) -m bench $(BENCH_ARGS)
+bench: build-all servers-env python-clients peers
+	KEYJOIN_FLINK="$(FLINK_ENV)" KEYJOIN_FLINK_JDBC="$(FLINK_JDBC_JARS)" KEYJOIN_DUCKDB_POSTGRES="$(DUCKDB_POSTGRES)" \
+		$(PYTHON) -m bench $(BENCH_ARGS)
 
 lint: python-clients lint-env
 	$(LINT)
@@ -100,6 +103,13 @@ lake-servers: servers-env
 	@scripts/once.sh "$(SPARK_PLUGINS)" scripts/fetch_jars.sh "$(SERVERS_ENV)" env/spark-plugins.xml "$(SPARK_PLUGINS)"
 	@scripts/once.sh "$(ICEBERG_REST_JARS)" scripts/fetch_jars.sh "$(SERVERS_ENV)" env/iceberg-rest.xml "$(ICEBERG_REST_JARS)"
 	@scripts/once.sh "$(HIVE_METASTORE_JARS)" scripts/fetch_jars.sh "$(SERVERS_ENV)" env/hive-metastore.xml "$(HIVE_METASTORE_JARS)"
+
+peers: build-env servers-env
+	@scripts/once.sh "$(PEER_JARS)" scripts/fetch_jars.sh "$(SERVERS_ENV)" env/peers.xml "$(PEER_JARS)"
+	@scripts/once.sh "$(FLINK_ENV)" scripts/create_env.sh env/flink.yml "$(FLINK_ENV)"
+	@scripts/once.sh "$(FLINK_JDBC_JARS)" scripts/fetch_jars.sh "$(SERVERS_ENV)" env/flink-jdbc.xml "$(FLINK_JDBC_JARS)"
+	@scripts/once.sh "$(DUCKDB_POSTGRES)" "$(BUILD_ENV)/bin/python" -m pip install --no-deps --only-binary :all: \
+		--requirement env/duckdb-postgres.txt --target "$(DUCKDB_POSTGRES)"
 
 lint-env:
 	@scripts/once.sh "$(LINT_ENV)" scripts/create_env.sh env/lint.yml "$(LINT_ENV)"

@@ -8,16 +8,23 @@ from bench import (
     iceberg_scan,
     kafka_lookup,
     lake_lookup,
+    long_runs,
     paimon_scan,
     postgres_lookup,
     redis_lookup,
+    scaling,
     spark_lookup,
     tpcds,
 )
 from bench.measure import Target
+from bench.peers import compare
 
 BENCHMARKS: dict[str, Callable[[int], list[Target]]] = {
     "postgres": postgres_lookup.run,
+    "engines": compare.run,
+    "scaling": scaling.run,
+    "many-files": long_runs.run_files,
+    "many-batches": long_runs.run_batches,
     "redis": redis_lookup.run,
     "cache": lambda rounds: kafka_lookup.run(rounds, kafka_lookup.measure_cache),
     "latency": lambda rounds: kafka_lookup.run(rounds, kafka_lookup.measure_latency),

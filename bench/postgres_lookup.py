@@ -1,20 +1,21 @@
-"""The main job: JSON files, left-joined to 10 million PostgreSQL rows, into Parquet, with checkpoints."""
+"""The main job against its floor, with the cache on, and with a distant database."""
 
-import shutil
+import contextlib
 import statistics
 import struct
-import tempfile
+import subprocess
+from collections.abc import Iterator
 from pathlib import Path
 
 import duckdb
 
+from bench.main_job import CUSTOMERS, DISTRIBUTIONS, EVENTS, customers_server, event_files, event_folder, time_keyjoin
 from bench.measure import Run, Target, program, run_process, spread
-from bench.workload import ENRICHED, EVENT_COLUMNS, create_customers, key_sql, write_event_files
+from bench.workload import ENRICHED, EVENT_COLUMNS, key_sql
 from testbed.postgres import Postgres
 
-CUSTOMERS = 10_000_000
-FILES = 20
-EVENTS_PER_FILE = 100_000
+CACHE = "cache_ttl '1h', cache_misses true"
+ROUND_TRIP_MS = 5
 REQUEST_SIZES = (512, 2048, 8192, 32768)
 
 
@@ -22,7 +23,7 @@ def write_floor_keys(folder: Path) -> int:
     """Each batch's distinct keys, sorted. Returns how many of them have a customer."""
     matches = 0
     with (folder / "keys").open("wb") as output:
-        for file in sorted((folder / "events").iterdir()):
+        for file in event_files(folder):
             [(keys,)] = duckdb.execute(
                 "SELECT list_sort(list(DISTINCT customer_id)) FROM read_json(?)", [str(file)]
             ).fetchall()
@@ -52,14 +53,14 @@ def time_copy(folder: Path) -> float:
     return float(run_process(program("keyjoin"), "sql", "--no-header", script, cwd=folder).output)
 
 
-def time_keyjoin(postgres: Postgres, folder: Path) -> Run:
-    for name in ("out", "state"):
-        shutil.rmtree(folder / name, ignore_errors=True)
-    (folder / "job.sql").write_text(f"""
-        ATTACH '{postgres.url()}' AS db (TYPE lookup);
-        CREATE VIEW events AS FROM stream_files('events/*.json', columns = {EVENT_COLUMNS}, max_files_per_batch = 1);
-        CREATE PIPELINE enrich INTO 'out' WITH (checkpoint = 'state', trigger = 'available_now') AS {ENRICHED};""")
-    return run_process(program("keyjoin"), "run", "job.sql", cwd=folder)
+@contextlib.contextmanager
+def distant_url(postgres: Postgres) -> Iterator[str]:
+    command = [str(program("delay_proxy")), str(postgres.port), str(ROUND_TRIP_MS)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as proxy:
+        try:
+            yield postgres.url(port=int(proxy.stdout.readline() if proxy.stdout else ""))
+        finally:
+            proxy.kill()
 
 
 def join_in_postgres(postgres: Postgres, folder: Path) -> None:
@@ -86,43 +87,54 @@ def check_rows(folder: Path) -> None:
         SELECT count(*), count(*) FILTER (actual IS DISTINCT FROM expected)
         FROM read_parquet('{folder}/out/*.parquet') actual
         POSITIONAL JOIN read_csv('{folder}/expected.csv') expected""").fetchall()
-    if rows != FILES * EVENTS_PER_FILE or wrong:
+    if rows != EVENTS or wrong:
         raise RuntimeError(f"{wrong} of {rows} rows differ from PostgreSQL's own join")
 
 
-def measure(postgres: Postgres, folder: Path, distribution: str, rounds: int) -> list[Target]:
-    write_event_files(folder / "events", FILES, EVENTS_PER_FILE, key_sql(distribution, CUSTOMERS))
+def measure(postgres: Postgres, distant: str, folder: Path, distribution: str, rounds: int) -> list[Target]:
     matches = write_floor_keys(folder)
     join_in_postgres(postgres, folder)
     time_fetch(postgres, folder, REQUEST_SIZES[-1], matches)  # warms PostgreSQL's buffers
     best_size = min(REQUEST_SIZES, key=lambda size: min(time_fetch(postgres, folder, size, matches) for _ in range(2)))
-    fetches, copies, runs = [], [], []
-    for _ in range(rounds):  # in turns, so that a noisy spell slows all three
+    cases = {"keyjoin": (postgres.url(), ""), "distant": (distant, "")}
+    if distribution == "skewed":
+        cases["cached"] = (postgres.url(), CACHE)
+    fetches, copies = [], []
+    runs: dict[str, list[Run]] = {name: [] for name in cases}
+    for _ in range(rounds):  # in turns, so that a noisy spell slows them all
         fetches.append(time_fetch(postgres, folder, best_size, matches))
         copies.append(time_copy(folder))
-        runs.append(time_keyjoin(postgres, folder))
-        check_rows(folder)
+        for name, (url, options) in cases.items():
+            runs[name].append(time_keyjoin(url, folder, options))
+            check_rows(folder)
     floor = statistics.median(fetches) + statistics.median(copies)
-    seconds = statistics.median(run.seconds for run in runs)
-    events = FILES * EVENTS_PER_FILE
+    seconds = {name: statistics.median(run.seconds for run in each) for name, each in runs.items()}
+    peak_mb = {name: max(run.peak_mb for run in each) for name, each in runs.items()}
     print(f"\nFiles to PostgreSQL lookup to Parquet, {distribution} keys; medians of {rounds} rounds")
     print(f"  bare libpq client   {spread(fetches)}, at {best_size} keys a request")
     print(f"  DuckDB copy         {spread(copies)}")
-    print(f"  floor               {floor:.2f} s, {events / floor:,.0f} rows/s")
-    print(f"  keyjoin             {spread([run.seconds for run in runs])}, {events / seconds:,.0f} rows/s")
-    print(f"  keyjoin's own CPU   {spread([run.cpu_seconds for run in runs])}")
+    print(f"  floor               {floor:.2f} s, {EVENTS / floor:,.0f} rows/s")
+    for name, each in runs.items():
+        cpu = statistics.median(run.cpu_seconds for run in each)
+        rest = f"{EVENTS / seconds[name]:,.0f} rows/s, {cpu:.2f} s of its own CPU, {peak_mb[name]:.0f} MB"
+        print(f"  {name:19} {spread([run.seconds for run in each])}, {rest}")
     print("  every row equals PostgreSQL's own join, in order", flush=True)
-    return [
-        Target(f"PostgreSQL lookup, {distribution} keys, time over the floor", seconds / floor, 1.3),
-        Target(f"PostgreSQL lookup, {distribution} keys, peak MB", max(run.peak_mb for run in runs), 400),
+    subject = f"PostgreSQL lookup, {distribution} keys"
+    kept_rate = seconds["keyjoin"] / seconds["distant"]
+    targets = [
+        Target(f"{subject}, time over the floor", seconds["keyjoin"] / floor, 1.1),
+        Target(f"{subject}, peak MB", peak_mb["keyjoin"], 400),
+        Target(f"{subject}, share of the rate kept at a round trip of {ROUND_TRIP_MS} ms", kept_rate, 0.8, False),
     ]
+    if "cached" in cases:
+        targets.append(Target(f"{subject} with the cache, time over the floor", seconds["cached"] / floor, 1))
+    return targets
 
 
 def run(rounds: int) -> list[Target]:
     targets = []
-    with Postgres(shared_buffers="2GB", maintenance_work_mem="512MB") as postgres:
-        create_customers(postgres, CUSTOMERS)
-        for distribution in ("uniform", "skewed"):
-            with tempfile.TemporaryDirectory() as folder:
-                targets += measure(postgres, Path(folder), distribution, rounds)
+    with customers_server() as postgres, distant_url(postgres) as distant:
+        for distribution in DISTRIBUTIONS:
+            with event_folder(key_sql(distribution, CUSTOMERS)) as folder:
+                targets += measure(postgres, distant, folder, distribution, rounds)
     return targets

@@ -4,9 +4,11 @@ from pathlib import Path
 
 import duckdb
 
+from bench.measure import check
 from testbed.postgres import Postgres
 
 EVENT_COLUMNS = "{event_id: 'BIGINT', customer_id: 'BIGINT', amount: 'DOUBLE', ts: 'TIMESTAMP', sku: 'VARCHAR'}"
+ENRICHED_COLUMNS = EVENT_COLUMNS[:-1] + ", name: 'VARCHAR', tier: 'VARCHAR', score: 'DOUBLE'}"
 ENRICHED = "SELECT e.*, c.name, c.tier, c.score FROM events e LEFT JOIN db.customers c ON c.id = e.customer_id"
 
 
@@ -22,6 +24,19 @@ def create_customers(postgres: Postgres, count: int) -> None:
         connection.execute("ALTER TABLE customers ADD PRIMARY KEY (id)")
         connection.execute("VACUUM ANALYZE customers")
         connection.execute("CHECKPOINT")
+
+
+def check_enriched(rows: str, events: int, customers: int) -> None:
+    """Each event is there once, and its customer's columns follow from the id."""
+    expected = (
+        f"if(customer_id <= {customers}, ('customer-' || customer_id,"
+        " ['bronze', 'silver', 'gold', 'platinum'][1 + customer_id % 4], (customer_id * 7 % 1000) / 10), (NULL, NULL, NULL))"
+    )
+    counts = (
+        f"count(*), count(DISTINCT event_id), count(*) FILTER ((name, tier, score) IS NOT DISTINCT FROM {expected})"
+    )
+    found = duckdb.execute(f"SELECT {counts} FROM {rows}").fetchone()
+    check("the count of all, distinct and right rows", found, (events,) * 3)
 
 
 def key_sql(distribution: str, customers: int) -> str:

@@ -1,0 +1,80 @@
+"""Flink SQL's lookup join, through its own JDBC connector."""
+
+import itertools
+import os
+import shutil
+from pathlib import Path
+
+import duckdb
+
+from bench.main_job import CUSTOMERS, EVENTS
+from bench.measure import run_process
+from bench.workload import ENRICHED_COLUMNS, check_enriched
+from testbed.postgres import PASSWORD, USER, Postgres
+from testbed.server import HOST, server_program
+
+EVENT_FIELDS = "event_id BIGINT, customer_id BIGINT, amount DOUBLE, ts TIMESTAMP(3), sku STRING"
+CUSTOMER_FIELDS = "name STRING, tier STRING, score DOUBLE"
+CACHE = ", 'lookup.cache' = 'PARTIAL', 'lookup.partial-cache.max-rows' = '1000000'"
+ADDRESSES = (
+    "rest.address",
+    "rest.bind-address",
+    "jobmanager.rpc.address",
+    "jobmanager.bind-host",
+    "taskmanager.host",
+    "taskmanager.bind-host",
+)
+
+
+def job(postgres: Postgres, events: Path, output: Path, has_cache: bool) -> str:
+    """It writes CSV, as Flink's Parquet writer needs Hadoop."""
+    return f"""
+        CREATE TABLE events ({EVENT_FIELDS}, seen AS PROCTIME())
+        WITH ('connector' = 'filesystem', 'format' = 'json', 'path' = '{events.as_uri()}');
+        CREATE TABLE customers (id BIGINT, {CUSTOMER_FIELDS}, PRIMARY KEY (id) NOT ENFORCED)
+        WITH ('connector' = 'jdbc', 'url' = 'jdbc:postgresql://{HOST}:{postgres.port}/postgres?sslmode=disable',
+              'table-name' = 'customers', 'username' = '{USER}', 'password' = '{PASSWORD}'{CACHE if has_cache else ""});
+        CREATE TABLE enriched ({EVENT_FIELDS}, {CUSTOMER_FIELDS})
+        WITH ('connector' = 'filesystem', 'format' = 'csv', 'path' = '{output.as_uri()}',
+              'sink.rolling-policy.rollover-interval' = '1s', 'sink.rolling-policy.check-interval' = '200ms');
+        INSERT INTO enriched SELECT event_id, customer_id, amount, ts, sku, name, tier, score
+        FROM events e LEFT JOIN customers FOR SYSTEM_TIME AS OF e.seen AS c ON e.customer_id = c.id"""
+
+
+def steady_rate(files: list[tuple[str, int]]) -> float:
+    """From the files' times, without the first quarter of the rows, in which the JVM and the cache warm up."""
+    times, counts = zip(*sorted((Path(file).stat().st_mtime, rows) for file, rows in files), strict=True)
+    written = zip(times, itertools.accumulate(counts), strict=True)
+    start, rows_before = next(mark for mark in written if mark[1] >= EVENTS / 4)
+    return float((EVENTS - rows_before) / (times[-1] - start))
+
+
+def rows_per_second(postgres: Postgres, folder: Path, has_cache: bool) -> float:
+    scratch = folder / "flink"
+    scratch.mkdir()
+    (scratch / "job.sql").write_text(job(postgres, folder / "events", scratch / "out", has_cache))
+    settings = {
+        **dict.fromkeys(ADDRESSES, HOST),
+        "web.submit.enable": "false",
+        "parallelism.default": os.cpu_count(),
+        "pipeline.object-reuse": "true",
+        "restart-strategy.type": "none",
+        "execution.checkpointing.interval": "1s",
+        "execution.checkpointing.dir": (scratch / "state").as_uri(),
+    }
+    [libraries] = Path(os.environ["KEYJOIN_FLINK"]).glob("lib/python3.1[0-9]/site-packages/pyflink/lib")
+    jars = (libraries, os.environ["KEYJOIN_FLINK_JDBC"], os.environ["KEYJOIN_PEER_JARS"])
+    run_process(
+        server_program("java"),
+        *("-Xmx2g", "-XX:+UseParallelGC", f"-Djava.io.tmpdir={scratch}"),
+        *("-cp", os.pathsep.join(f"{each}/*" for each in jars)),
+        Path(__file__).with_name("FlinkSql.java"),
+        scratch / "job.sql",
+        *(f"{name}={value}" for name, value in settings.items()),
+        cwd=scratch,
+    )
+    rows = f"read_csv('{scratch}/out/part-*', header = false, filename = true, columns = {ENRICHED_COLUMNS})"
+    check_enriched(rows, EVENTS, CUSTOMERS)
+    rate = steady_rate(duckdb.execute(f"SELECT filename, count(*) FROM {rows} GROUP BY ALL").fetchall())
+    shutil.rmtree(scratch)
+    return rate

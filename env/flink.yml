@@ -1,0 +1,5 @@
+# Flink, for the benchmark. Its JDBC connector is in peers.xml.
+channels: [conda-forge]
+dependencies:
+  - apache-flink-libraries=2.2
+  - python=3.12
