@@ -3,7 +3,7 @@
 #include "common/error.hpp"
 #include "common/redact.hpp"
 #include "common/text.hpp"
-#include "formats/line_reader.hpp"
+#include "formats/text_encoding.hpp"
 
 #include <fstream>
 #include <iostream>
@@ -11,6 +11,7 @@
 namespace keyjoin {
 
 static string ReadText(std::istream &input, const string &origin) {
+	static constexpr idx_t MAX_SCRIPT_BYTES = idx_t {16} << 20;
 	const auto read = [&](std::span<char> buffer) {
 		if (input.read(buffer.data(), static_cast<std::streamsize>(buffer.size())).bad()) {
 			throw NamedError("INVALID_CALL", {"Cannot read " + origin + ": " + std::generic_category().message(errno)});
@@ -19,12 +20,20 @@ static string ReadText(std::istream &input, const string &origin) {
 	};
 	LineReader lines(read, true);
 	string text;
-	while (const auto line = lines.Next()) {
-		if (!IsValidUtf8(*line) || line->find('\0') != string_view::npos) {
-			throw NamedError("INVALID_CALL",
-			                 {"Line " + to_string(lines.LinesRead()) + " of " + origin + " is not UTF-8 text"});
+	idx_t line_number = 1;
+	try {
+		for (; const auto line = lines.Next(); line_number++) {
+			if (!IsValidUtf8(*line) || line->find('\0') != string_view::npos) {
+				throw BadRecord(NOT_UTF8);
+			}
+			if (text.append(*line).append("\n").size() > MAX_SCRIPT_BYTES) {
+				throw BadRecord("the script is longer than the limit of " +
+				                StringUtil::BytesToHumanReadableString(MAX_SCRIPT_BYTES));
+			}
 		}
-		text.append(*line).append("\n");
+	} catch (const BadRecord &error) {
+		throw NamedError("INVALID_CALL",
+		                 {"Cannot read " + origin + ", line " + to_string(line_number) + ": " + error.what()});
 	}
 	return text;
 }

@@ -12,7 +12,7 @@ struct Script {
 	vector<SourceStatement> statements;
 };
 
-//! `-` is standard input. Takes UTF-8, with or without a byte-order mark, and UTF-16 with one.
+//! `-` is standard input. Takes any text that LineReader does.
 Script ReadScript(const string &path);
 
 //! Replaces each `${NAME}` inside a string literal by that environment variable, as text. `$${NAME}` stays `${NAME}`.

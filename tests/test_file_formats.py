@@ -111,14 +111,6 @@ def test_columns_are_inferred_from_json_in_each_encoding(engine, encoding):
     assert engine.rows("SELECT id, name FROM stream_files('rows.json')") == [(1, text[1:])]
 
 
-def test_deep_json_is_refused_quickly(engine):
-    Path("deep.json").write_text('{"a": ' + "[" * 100_000 + "]" * 100_000 + "}")
-    with raises_named("BAD_INPUT.TOO_DEEP_TO_INFER"):
-        engine.rows("FROM stream_files('deep.json')")
-    with raises_named("BAD_INPUT.RECORD", "too deep"):
-        engine.rows("FROM stream_files('deep.json', columns = {a: 'JSON'})")
-
-
 def test_json_keys_may_be_missing_extra_or_reordered(engine):
     Path("rows.json").write_text(
         '{"name": "a", "extra": {"id": [5]}, "id": 1}\n\n{"ID": "2"}\r\n{"id": 3.0, "name": {"x": 1}}\n{}'

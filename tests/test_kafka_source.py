@@ -241,3 +241,9 @@ def test_mistakes_are_named(engine, kafka, topic, stream):
         engine.rows(pipeline_sql(f"FROM {stream("starting = 'latest'")} UNION ALL FROM {stream()}"))
     with raises_named("INVALID_PIPELINE.READS_OWN_OUTPUT"):
         engine.rows(pipeline_sql(f"FROM {stream()}", f"kafka://{kafka.brokers}/{topic}"))
+
+
+def test_a_deep_message_is_refused_for_inference(engine, kafka, topic, stream):
+    send(kafka, topic, [b'{"a": ' + b"[" * 200_000 + b"]" * 200_000 + b"}"])
+    with raises_named("BAD_INPUT.TOO_DEEP_TO_INFER"):
+        engine.rows(f"FROM {stream(columns=None)}")

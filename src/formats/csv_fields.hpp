@@ -1,28 +1,43 @@
 #pragma once
 
-#include "formats/text_values.hpp"
+#include "formats/line_reader.hpp"
 
 namespace keyjoin {
 
 inline constexpr string_view CSV_DELIMITERS = ",;\t|";
 
-//! Follows the quotes of CSV text, to tell a line ending inside a field from the end of a record.
-class CsvQuoteTracker {
-public:
-	//! A quote opens a field only after a line ending or one of `delimiters`.
-	explicit CsvQuoteTracker(string_view delimiters);
+struct CsvDialect {
+	char delimiter = ',';
+	//! Whether spaces after a delimiter belong to it, as in `1, "a"`.
+	bool skips_spaces = false;
+};
 
-	void Feed(string_view text);
-	bool IsInsideQuotes() const {
-		return state == QUOTED;
+//! Joins lines into records: a line ending inside quotes does not end one.
+class CsvRecords {
+public:
+	explicit CsvRecords(LineReader lines);
+
+	//! Valid until the next call. Without a dialect, a quote may open a field after any delimiter. Throws BadRecord.
+	optional<string_view> Next(optional<CsvDialect> dialect);
+	//! Where that record starts.
+	idx_t Line() const {
+		return line_number;
 	}
 
 private:
 	enum State : uint8_t { FIELD_START, BARE, QUOTED, AFTER_QUOTE };
 
-	string_view delimiters;
+	void FollowQuotes(string_view line, optional<CsvDialect> dialect);
+
+	LineReader lines;
+	idx_t line_number = 1;
 	State state = FIELD_START;
+	string joined_lines;
 };
+
+inline bool IsBlankCsvRecord(string_view record) {
+	return record.find_first_not_of(' ') == string_view::npos;
+}
 
 //! Splits one record.
 class CsvFields {
@@ -33,7 +48,7 @@ public:
 	};
 
 	//! Valid until the next call, and while `record` is. Throws BadRecord.
-	const unsafe_vector<Field> &Split(string_view record, char delimiter);
+	const unsafe_vector<Field> &Split(string_view record, CsvDialect dialect);
 
 private:
 	string_view TakeQuoted(string_view &rest);

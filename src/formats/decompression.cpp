@@ -26,7 +26,7 @@ public:
 				return size;
 			}
 			if (has_ended && !is_between_frames) {
-				throw std::runtime_error("the compressed data is cut short");
+				throw BadRecord("the compressed data is cut short");
 			}
 		}
 		return 0;
@@ -37,7 +37,7 @@ protected:
 	virtual idx_t Step(std::span<char> output) = 0;
 
 	[[noreturn]] static void ThrowDamaged(const char *reason) {
-		throw std::runtime_error(string("the compressed data is damaged (") + reason + ")");
+		throw BadRecord(string("the compressed data is damaged (") + reason + ")");
 	}
 
 	std::span<char> input;
@@ -107,17 +107,6 @@ private:
 };
 
 } // namespace
-
-bool IsCompressed(const string &path) {
-	return path.ends_with(".gz") || path.ends_with(".zst");
-}
-
-ByteSource Decompressed(const string &path, ByteSource source) {
-	if (!IsCompressed(path)) {
-		return source;
-	}
-	return Decompressed(path.ends_with(".gz") ? Codec::GZIP : Codec::ZSTANDARD, std::move(source));
-}
 
 ByteSource Decompressed(Codec codec, ByteSource source) {
 	const auto decompressor = codec == Codec::ZSTANDARD

@@ -6,13 +6,9 @@ namespace keyjoin {
 
 enum class Codec : uint8_t { GZIP, ZLIB, RAW_DEFLATE, ZSTANDARD };
 
-//! The content of the bytes that `source` gives. Reading throws if they are damaged or cut short.
+//! The content of the bytes that `source` gives. Reading throws BadRecord if they are damaged or cut short.
 //! DuckDB's own decompression takes a cut for the end, which would lose rows in silence.
 ByteSource Decompressed(Codec codec, ByteSource source);
-
-//! By the extension: gzip or Zstandard.
-bool IsCompressed(const string &path);
-ByteSource Decompressed(const string &path, ByteSource source);
 
 //! `bytes` must outlive it.
 ByteSource SourceOf(string_view bytes);

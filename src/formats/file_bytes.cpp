@@ -1,7 +1,7 @@
 #include "formats/file_bytes.hpp"
 
+#include "common/cancellation.hpp"
 #include "duckdb/common/file_system.hpp"
-#include "formats/decompression.hpp"
 
 namespace keyjoin {
 
@@ -11,10 +11,10 @@ ByteSource OpenBytes(ClientContext &context, const string &path, idx_t offset) {
 	if (offset > 0) {
 		file->Seek(offset);
 	}
-	const auto read = Decompressed(
-	    path, [file](std::span<char> buffer) { return static_cast<idx_t>(file->Read(buffer.data(), buffer.size())); });
-	return [read, path](std::span<char> buffer) {
-		return NamingTheFile(path, [&] { return read(buffer); });
+	return [&context, file, path](std::span<char> buffer) {
+		// An archive may hold any amount of text without a record.
+		Cancellation(context).Check();
+		return NamingTheFile(path, [&] { return static_cast<idx_t>(file->Read(buffer.data(), buffer.size())); });
 	};
 }
 

@@ -19,7 +19,6 @@ auto NamingTheFile(const string &path, READ read) {
 	}
 }
 
-//! Decompressed, if its name says so.
 ByteSource OpenBytes(ClientContext &context, const string &path, idx_t offset);
 
 } // namespace keyjoin

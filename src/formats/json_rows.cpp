@@ -1,6 +1,7 @@
 #include "formats/json_rows.hpp"
 
 #include "common/text.hpp"
+#include "formats/text_encoding.hpp"
 
 #include <simdjson.h>
 
@@ -267,7 +268,11 @@ struct JsonRowDecoder::State {
 
 	static string Explain(simdjson::error_code error, string_view record) {
 		if (error == simdjson::UTF8_ERROR) {
-			return "the text is not UTF-8";
+			return NOT_UTF8;
+		}
+		if (error == simdjson::DEPTH_ERROR) {
+			return "a value nests too deeply, beyond the limit of " + to_string(simdjson::DEFAULT_MAX_DEPTH) +
+			       " levels";
 		}
 		if (!Trimmed(record).starts_with('{')) {
 			return "a record must be one JSON object, but this starts with " + Excerpt(Trimmed(record).substr(0, 20));

@@ -7,12 +7,20 @@ namespace keyjoin {
 //! Fills the start of the buffer, and returns how many bytes it wrote. 0 is the end.
 using ByteSource = std::function<idx_t(std::span<char>)>;
 
-inline constexpr idx_t MAX_RECORD_BYTES = idx_t {64} << 20;
+//! Thrown by the ByteSource of a pipe that has nothing to give yet. The readers above it lose nothing by that, and can
+//! be asked again.
+struct NoInputYet : std::exception {};
 
-//! Splits text into lines. It drops a byte-order mark, converts UTF-16 that has one, and takes LF, CRLF or CR.
+inline constexpr idx_t MAX_RECORD_BYTES = idx_t {64} << 20;
+//! Throws BadRecord beyond MAX_RECORD_BYTES.
+void CheckRecordSize(idx_t bytes);
+
+inline constexpr string_view UTF8_MARK = "\xEF\xBB\xBF";
+
+//! Splits text into lines, each of which ends in LF, CRLF or CR.
 class LineReader {
 public:
-	//! In mid-file there is no mark to look for, and lines end in LF.
+	//! From the beginning, it reads through AsUtf8 and drops a byte-order mark.
 	LineReader(ByteSource source, bool starts_at_beginning);
 
 	//! Without its ending. Valid until the next call, and followed by JSON_PADDING_BYTES of readable memory.
@@ -30,20 +38,30 @@ public:
 		return bytes_dropped + start;
 	}
 
-	//! Whether text that starts like this can be cut at any LF and read in parts.
-	static bool IsPlain(string_view beginning);
+	//! For records that are not lines: the text that is in memory, which is padded and stays valid as a line does.
+	string_view Unread() const {
+		return {buffer.data() + start, end - start};
+	}
+	//! Lengthens Unread. False at the end.
+	bool Fill();
+	void Skip(idx_t bytes) {
+		start += bytes;
+	}
 
 private:
-	bool Fill();
-	void DetectEncoding();
+	idx_t FindLineEnd();
+	idx_t EndingSize(idx_t length);
 
 	ByteSource source;
-	bool needs_detection;
-	char terminator = '\n';
+	bool may_have_mark;
+	bool has_ended = false;
 	string_view ending;
 	string buffer;
 	idx_t start = 0;
 	idx_t end = 0;
+	//! From `start` up to these offsets there is no LF, and no CR. So each byte is searched once for each.
+	idx_t next_lf = 0;
+	idx_t next_cr = 0;
 	idx_t bytes_dropped = 0;
 	idx_t lines_read = 0;
 };

@@ -2,29 +2,62 @@
 
 #include "formats/line_reader.hpp"
 
+// Finding a record of a text format and decoding it are two steps, so that a bad record can be set aside as it was
+// written, and reading can go on.
 namespace keyjoin {
 
-//! Reads the records of a text format. Finding a record and decoding it are two steps, so that a bad record can be
-//! set aside as it was written, and reading can go on.
+struct RecordPosition {
+	//! Where the record starts, counted from 1.
+	idx_t line = 1;
+	//! Where records may share a line, its number among all of them. Otherwise 0.
+	idx_t number = 0;
+
+	string In(const string &input) const {
+		return input + ", line " + to_string(line) + (number > 0 ? ", record " + to_string(number) : "");
+	}
+};
+
+struct CsvHeader;
+
 class RecordReader {
 public:
 	virtual ~RecordReader() = default;
 
-	//! The next record's text, valid until the next call. After a BadRecord from here, nothing more can be read.
+	//! The next record's text, valid until the next call. JSON is followed by JSON_PADDING_BYTES of readable memory.
+	//! After a BadRecord from here, nothing more can be read.
 	virtual optional<string_view> Next() = 0;
-	//! Decodes that record into the fields. Throws BadRecord; `row` can then be used again.
-	virtual void Decode(string_view record, idx_t row) = 0;
-	//! The line on which that record starts, counted from 1.
-	virtual idx_t Line() const = 0;
+	//! Of that record, or of that failure.
+	virtual RecordPosition Position() const = 0;
+	//! For CSV, once there is a record.
+	virtual shared_ptr<const CsvHeader> Header() const {
+		return nullptr;
+	}
 };
 
-//! One object a line. Blank lines are skipped. It reads the lines that start within the first `byte_limit` bytes.
-unique_ptr<RecordReader> ReadJsonLines(ClientContext &context, LineReader lines, const RecordFields &fields,
-                                       idx_t byte_limit);
+class RecordDecoder {
+public:
+	virtual ~RecordDecoder() = default;
+
+	//! Throws BadRecord; `row` can then be used again.
+	virtual void Decode(string_view record, idx_t row) = 0;
+	//! What the records so far gave that their writer may not have meant.
+	virtual vector<string> Doubts() const = 0;
+};
+
+//! One object a line, without the blank lines. It reads the lines that start within the first `byte_limit` bytes.
+unique_ptr<RecordReader> ReadJsonLines(LineReader lines, idx_t byte_limit);
+//! All such lines, unless the text starts as an array or an indented object does. Then the records are the elements of
+//! its arrays and the objects outside them, however they are spread over lines.
+unique_ptr<RecordReader> ReadJson(LineReader lines);
+//! Whether ReadJson is sure to read text that starts like this by lines.
+bool StartsAsJsonLines(string_view beginning);
+unique_ptr<RecordDecoder> DecodeJson(ClientContext &context, const RecordFields &fields);
 
 //! RFC 4180 records under a header that names all `declared` columns, in any order and letter case.
-//! The delimiter is whichever of comma, semicolon, tab and bar makes it do so. An empty field without quotes is NULL.
-unique_ptr<RecordReader> ReadCsv(ClientContext &context, LineReader lines, const RecordFields &fields,
-                                 const vector<string> &declared, const string &source_name);
+//! The delimiter is whichever of comma, semicolon, tab and bar makes it do so.
+unique_ptr<RecordReader> ReadCsv(LineReader lines, vector<string> declared);
+//! An empty field without quotes is NULL. Throws BadRecord unless the header has each field once.
+unique_ptr<RecordDecoder> DecodeCsv(ClientContext &context, shared_ptr<const CsvHeader> header,
+                                    const RecordFields &fields);
 
 } // namespace keyjoin

@@ -5,15 +5,31 @@
 #include "duckdb/common/operator/decimal_cast_operators.hpp"
 #include "duckdb/common/types/timestamp.hpp"
 #include "duckdb/common/types/uuid.hpp"
+#include "formats/date_spellings.hpp"
 
 #include <charconv>
 #include <cmath>
 
 namespace keyjoin {
 
+static bool IsDateOrTimestamp(const LogicalType &type) {
+	return type.IsTemporal() && type.id() != LogicalTypeId::TIME && type.id() != LogicalTypeId::TIME_TZ;
+}
+
+static const char *AdviceOn(string_view text, const LogicalType &type) {
+	if (IsDateOrTimestamp(type)) {
+		return "; a date needs its full year first or its month by name, or else the order of its parts is ambiguous. "
+		       "Read any other as VARCHAR, and convert it with strptime and a pattern such as '%d/%m/%Y'";
+	}
+	if (type.IsNumeric() && text.find(',') != string_view::npos) {
+		return "; a comma in a number is ambiguous. Read it as VARCHAR, and convert it with replace and CAST";
+	}
+	return "";
+}
+
 void ThrowMisfit(const string &column, string_view text, const LogicalType &type) {
-	const auto *advice = type.IsTemporal() ? "; dates are read year first, as in 2026-12-31" : "";
-	throw BadRecord("column " + column + " holds " + Excerpt(text) + ", which is no " + type.ToString() + advice);
+	throw BadRecord("column " + column + " holds " + Excerpt(text) + ", which is no " + type.ToString() +
+	                AdviceOn(text, type));
 }
 
 template <class T>
@@ -114,6 +130,8 @@ static bool ConvertTimestamp(ClientContext &context, string_view text, Vector &t
 	    ConvertCommonTimestamp(text.substr(0, text.size() - (is_utc ? 1 : 0)), CellOf<timestamp_t>(target, row))) {
 		return true;
 	}
+	const auto respelled = IsoSpellingOfDate(text);
+	text = respelled ? string_view(*respelled) : text;
 	if (StartsWithShortYear(text)) {
 		return false;
 	}

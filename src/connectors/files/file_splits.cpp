@@ -1,51 +1,80 @@
 #include "connectors/files/file_splits.hpp"
 
 #include "common/error.hpp"
+#include "common/warning.hpp"
 #include "connectors/files/text_split.hpp"
 #include "duckdb/common/file_system.hpp"
 #include "duckdb/execution/expression_executor.hpp"
 #include "duckdb/planner/expression/bound_cast_expression.hpp"
 #include "duckdb/planner/expression/bound_reference_expression.hpp"
-#include "formats/decompression.hpp"
 #include "formats/duckdb_reader.hpp"
 #include "formats/file_bytes.hpp"
+#include "formats/text_encoding.hpp"
 
 namespace keyjoin {
 
+//! The checkpoint remembers `size`, and a run that ends after this batch does not look at the file again.
+static ByteSource OpenExpecting(ClientContext &context, const string &path, idx_t offset, idx_t size) {
+	return [&context, path, offset, size, read = OpenBytes(context, path, offset)](std::span<char> buffer) mutable {
+		const auto count = read(buffer);
+		offset += count;
+		if (count == 0 && offset != size) {
+			WarnOnce(context, path + " has changed while it was read: it had " + to_string(size) +
+			                      " bytes, and was read up to byte " + to_string(offset));
+		}
+		return count;
+	};
+}
+
 namespace {
-//! The lines that start from `begin` up to `end`.
 class TextFileSplit : public TextSplit {
 public:
 	TextFileSplit(ClientContext &context, const StreamSource &source, FileFormat format, const SplitRequest &request,
-	              const string &path, idx_t begin, idx_t end)
-	    : TextSplit(context, source, format, request, path), start(begin == 0 ? 0 : begin - 1) {
-		byte_limit = end - start;
+	              const ListedFile &file)
+	    : TextSplit(context, source, request, file.path), format(format), size(file.size) {
 	}
 
 private:
-	LineReader OpenLines() override {
-		LineReader lines(OpenBytes(context, name, start), start == 0);
+	unique_ptr<RecordReader> OpenRecords() override {
+		return ReadRecords(source, format, OpenExpecting(context, name, 0, size));
+	}
+
+	const FileFormat format;
+	const idx_t size;
+};
+
+//! The lines that start from `begin` up to `end`.
+class JsonLinesSplit : public TextSplit {
+public:
+	JsonLinesSplit(ClientContext &context, const StreamSource &source, const SplitRequest &request,
+	               const ListedFile &file, idx_t begin, idx_t end)
+	    : TextSplit(context, source, request, file.path), size(file.size), start(begin == 0 ? 0 : begin - 1), end(end) {
+	}
+
+private:
+	unique_ptr<RecordReader> OpenRecords() override {
+		LineReader lines(OpenExpecting(context, name, start, size), start == 0);
 		if (start > 0) {
 			// The previous split's last line, or just its ending.
 			NamingTheFile(name, [&] { return lines.Next(); });
 		}
-		return lines;
+		return ReadJsonLines(std::move(lines), end - start);
 	}
 
 	idx_t LinesBefore() override {
 		if (!lines_before) {
 			lines_before = 0;
-			const auto read = OpenBytes(context, name, 0);
-			string block(idx_t {1} << 20, '\0');
-			for (idx_t left = start, size = 1; left > 0 && size > 0; left -= size) {
-				size = read({block.data(), std::min(left, block.size())});
-				*lines_before += static_cast<idx_t>(std::ranges::count(string_view(block).substr(0, size), '\n'));
+			LineReader lines(OpenBytes(context, name, 0), true);
+			while (start > 0 && NamingTheFile(name, [&] { return lines.Next(); }) && lines.BytesRead() <= start) {
+				++*lines_before;
 			}
 		}
 		return *lines_before;
 	}
 
+	const idx_t size;
 	const idx_t start;
+	const idx_t end;
 	optional<idx_t> lines_before;
 };
 
@@ -99,9 +128,9 @@ private:
 } // namespace
 
 static bool CanBeCutAtLines(ClientContext &context, const string &path) {
-	string beginning(idx_t {64} << 10, '\0');
+	string beginning(idx_t {4} << 10, '\0');
 	beginning.resize(OpenBytes(context, path, 0)(beginning));
-	return LineReader::IsPlain(beginning);
+	return IsPlainText(beginning) && StartsAsJsonLines(beginning);
 }
 
 void SplitFile(ClientContext &context, const StreamSource &source, FileFormat format, const SplitRequest &request,
@@ -111,13 +140,15 @@ void SplitFile(ClientContext &context, const StreamSource &source, FileFormat fo
 		splits.push_back(make_uniq<ParquetSplit>(context, source, request, file.path));
 		return;
 	}
-	const bool is_cut = format == FileFormat::JSON && file.size >= 2 * SPLIT_BYTES && !IsCompressed(file.path) &&
-	                    CanBeCutAtLines(context, file.path);
-	const auto count = is_cut ? file.size / SPLIT_BYTES : 1;
+	if (format != FileFormat::JSON || file.size < 2 * SPLIT_BYTES || !CanBeCutAtLines(context, file.path)) {
+		splits.push_back(make_uniq<TextFileSplit>(context, source, format, request, file));
+		return;
+	}
+	const auto count = file.size / SPLIT_BYTES;
 	const auto size = file.size / count;
 	for (idx_t i = 0; i < count; i++) {
 		const auto end = i + 1 < count ? (i + 1) * size : NumericLimits<idx_t>::Maximum();
-		splits.push_back(make_uniq<TextFileSplit>(context, source, format, request, file.path, i * size, end));
+		splits.push_back(make_uniq<JsonLinesSplit>(context, source, request, file, i * size, end));
 	}
 }
 

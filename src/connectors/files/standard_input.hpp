@@ -1,35 +1,40 @@
 #pragma once
 
-#include "common/duckdb.hpp"
+#include "formats/line_reader.hpp"
 
 namespace keyjoin {
 
-//! The process's standard input, cut into whole records. It can be read once.
+inline constexpr const char *STDIN_NAME = "standard input";
+
+//! The bytes of the process's standard input. It can be read once.
 class StandardInput {
 public:
 	static StandardInput &Get();
 
 	//! Throws BAD_INPUT.STDIN_IN_USE if it was claimed before.
 	void Claim();
-	//! The first records, without taking them. Waits for one, or for the end.
-	string Peek(ClientContext &context, bool is_csv);
-	//! The whole records that have arrived, waiting up to `max_wait` for the first. At the end, whatever is left.
-	string Take(bool is_csv, Duration max_wait);
-	bool HasEnded();
+	//! Waits up to `max_wait` for bytes, or for the end, and then gathers what follows without a pause.
+	void Receive(Duration max_wait);
+	//! A ByteSource that takes what was received, and then throws NoInputYet.
+	idx_t Take(std::span<char> buffer);
 
-	//! The length of the first record that is not blank, with the blank lines before it. 0 if it is incomplete.
-	static idx_t FirstCsvRecordSize(string_view text);
+	//! Receives until `is_enough` says so of Preview, or to the end. Only the first call does anything.
+	void FixPreview(ClientContext &context, const std::function<bool()> &is_enough);
+	//! Like Take, without taking anything.
+	ByteSource Preview();
 
 private:
-	void ReadAvailable(Duration max_wait);
-	idx_t WholeRecordsSize(bool is_csv) const;
-
 	mutex lock;
-	string pending;
-	//! Kept, so that a view over the stream binds to the same columns each time.
-	string sample;
+	string received;
+	idx_t taken = 0;
 	bool is_claimed = false;
 	bool is_at_end = false;
+
+	mutex preview_lock;
+	//! Kept, so that a view over the stream binds to the same columns each time.
+	string preview;
+	bool is_preview_whole = false;
+	bool is_preview_fixed = false;
 };
 
 } // namespace keyjoin

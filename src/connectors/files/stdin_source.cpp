@@ -3,19 +3,29 @@
 #include "connectors/files/file_source.hpp"
 #include "connectors/files/standard_input.hpp"
 #include "connectors/files/text_split.hpp"
+#include "formats/text_sample.hpp"
 
 namespace keyjoin {
 
 namespace {
 struct StdinBatch : StreamBatch {
-	//! For CSV, each batch starts with the header again.
+	struct Record {
+		idx_t end;
+		RecordPosition position;
+	};
+
+	//! The records, one after another, and then JSON_PADDING_BYTES.
 	string text;
-	idx_t lines_before = 0;
+	unsafe_vector<Record> records;
+	shared_ptr<const CsvHeader> header;
 };
 
+//! Finds the records itself, because only a reader that has seen all the earlier text knows where one ends.
 class StdinCursor : public StreamCursor {
 public:
-	explicit StdinCursor(bool is_csv) : is_csv(is_csv) {
+	StdinCursor(const StreamSource &source, FileFormat format)
+	    : reader(
+	          ReadRecords(source, format, [](std::span<char> buffer) { return StandardInput::Get().Take(buffer); })) {
 		StandardInput::Get().Claim();
 	}
 
@@ -23,63 +33,104 @@ public:
 	void MarkDone(const Json &) override {
 	}
 	Json Snapshot() const override {
-		return {{"lines", lines_taken}};
+		Json offsets {{"lines", last.line}};
+		if (last.number > 0) {
+			offsets["records"] = last.number;
+		}
+		return offsets;
 	}
 	//! A pipe's current input is all that it will ever carry.
 	void EndAtCurrentInput(const Cancellation &) override {
 	}
 
 	shared_ptr<StreamBatch> Next(Duration max_wait, const Cancellation &) override {
-		const auto records = StandardInput::Get().Take(is_csv, max_wait);
-		if (records.empty()) {
+		auto batch = make_shared_ptr<StdinBatch>();
+		if (!Gather(*batch) && batch->records.empty()) {
+			StandardInput::Get().Receive(max_wait);
+			Gather(*batch);
+		}
+		// The records before a failure go first.
+		if (batch->records.empty() && failure) {
+			throw NamedError("BAD_INPUT.FILE", {reader->Position().In(STDIN_NAME), *failure});
+		}
+		if (batch->records.empty()) {
 			return nullptr;
 		}
-		auto batch = make_shared_ptr<StdinBatch>();
-		batch->text = header + records;
-		batch->lines_before = lines_taken - LineCount(header);
-		lines_taken += LineCount(records);
+		batch->text.append(JSON_PADDING_BYTES, ' ');
+		batch->header = reader->Header();
+		last = batch->records.back().position;
 		batch->offsets = Snapshot();
-		if (is_csv && header.empty()) {
-			header = records.substr(0, StandardInput::FirstCsvRecordSize(records));
-		}
 		return batch;
 	}
 
 	bool HasEnded() const override {
-		return StandardInput::Get().HasEnded();
+		return has_ended;
 	}
 	idx_t Backlog() const override {
 		return 0;
 	}
 
 private:
-	static idx_t LineCount(string_view text) {
-		return static_cast<idx_t>(std::ranges::count(text, '\n'));
+	//! False if it stops for lack of input.
+	bool Gather(StdinBatch &batch) {
+		// More than is received at once, so that only compressed input or very short records reach it.
+		static constexpr idx_t MAX_BATCH_BYTES = idx_t {128} << 20;
+		try {
+			while (!failure && !has_ended &&
+			       batch.text.size() + batch.records.size() * sizeof(StdinBatch::Record) < MAX_BATCH_BYTES) {
+				const auto record = reader->Next();
+				has_ended = !record;
+				if (record) {
+					batch.records.push_back({batch.text.append(*record).size(), reader->Position()});
+				}
+			}
+		} catch (const NoInputYet &) {
+			return false;
+		} catch (const BadRecord &error) {
+			failure = error.what();
+		}
+		return true;
 	}
 
-	const bool is_csv;
-	string header;
-	idx_t lines_taken = 0;
+	const unique_ptr<RecordReader> reader;
+	RecordPosition last {0};
+	bool has_ended = false;
+	optional<string> failure;
+};
+
+class BatchRecords : public RecordReader {
+public:
+	explicit BatchRecords(const StdinBatch &batch) : batch(batch) {
+	}
+
+	optional<string_view> Next() override {
+		if (next == batch.records.size()) {
+			return std::nullopt;
+		}
+		const auto start = next == 0 ? 0 : batch.records[next - 1].end;
+		return string_view(batch.text).substr(start, batch.records[next++].end - start);
+	}
+	RecordPosition Position() const override {
+		return batch.records[next - 1].position;
+	}
+	shared_ptr<const CsvHeader> Header() const override {
+		return batch.header;
+	}
+
+private:
+	const StdinBatch &batch;
+	idx_t next = 0;
 };
 
 class StdinSplit : public TextSplit {
 public:
-	StdinSplit(ClientContext &context, const StreamSource &source, FileFormat format, const SplitRequest &request,
-	           const StdinBatch &batch)
-	    : TextSplit(context, source, format, request, "standard input"), batch(batch) {
+	StdinSplit(ClientContext &context, const StreamSource &source, const SplitRequest &request, const StdinBatch &batch)
+	    : TextSplit(context, source, request, STDIN_NAME), batch(batch) {
 	}
 
 private:
-	LineReader OpenLines() override {
-		return {[unread = string_view(batch.text)](std::span<char> buffer) mutable {
-			        const auto size = unread.copy(buffer.data(), buffer.size());
-			        unread.remove_prefix(size);
-			        return size;
-		        },
-		        true};
-	}
-	idx_t LinesBefore() override {
-		return batch.lines_before;
+	unique_ptr<RecordReader> OpenRecords() override {
+		return make_uniq<BatchRecords>(batch);
 	}
 
 	const StdinBatch &batch;
@@ -95,30 +146,30 @@ public:
 		columns = TakeColumns(context, options);
 		TakeBadRecordOption(options);
 		if (columns.empty()) {
-			const auto sample = StandardInput::Get().Peek(context, format == FileFormat::CSV);
-			if (sample.empty()) {
-				throw NamedError("BAD_INPUT.NOTHING_TO_INFER_FROM", {"standard input"});
-			}
-			const auto file = LocalFile::Temporary(context);
-			file.WriteAt(0, sample);
-			columns = InferColumns(context, format, {file.ReopenPath()});
+			StandardInput::Get().FixPreview(context, [&] { return Sample(context)->HasRecords(); });
+			columns = Sample(context)->InferColumns(STDIN_NAME);
 			has_guessed_columns = true;
 		}
 	}
 
 	unique_ptr<StreamCursor> OpenCursor(ClientContext &) const override {
-		return make_uniq<StdinCursor>(format == FileFormat::CSV);
+		return make_uniq<StdinCursor>(*this, format);
 	}
 
 	vector<unique_ptr<StreamSplit>> Split(ClientContext &context, const StreamBatch &batch,
 	                                      const SplitRequest &request) const override {
 		vector<unique_ptr<StreamSplit>> splits;
-		splits.push_back(
-		    make_uniq<StdinSplit>(context, *this, format, request, static_cast<const StdinBatch &>(batch)));
+		splits.push_back(make_uniq<StdinSplit>(context, *this, request, static_cast<const StdinBatch &>(batch)));
 		return splits;
 	}
 
 private:
+	unique_ptr<TextSample> Sample(ClientContext &context) const {
+		auto sample = TextSample::Of(context, format);
+		sample->Add(STDIN_NAME, [] { return StandardInput::Get().Preview(); });
+		return sample;
+	}
+
 	const FileFormat format;
 };
 } // namespace

@@ -1,47 +1,71 @@
 #include "connectors/files/text_split.hpp"
 
 #include "common/error.hpp"
+#include "common/warning.hpp"
 
 namespace keyjoin {
 
-TextSplit::TextSplit(ClientContext &context, const StreamSource &source, FileFormat format, const SplitRequest &request,
-                     string name)
-    : context(context), name(std::move(name)), source(source), format(format), request(request) {
+unique_ptr<RecordReader> ReadRecords(const StreamSource &source, FileFormat format, ByteSource bytes) {
+	LineReader lines(std::move(bytes), true);
+	if (format == FileFormat::JSON) {
+		return ReadJson(std::move(lines));
+	}
+	vector<string> declared;
+	for (auto &column : source.columns) {
+		declared.push_back(column.first);
+	}
+	return ReadCsv(std::move(lines), std::move(declared));
+}
+
+TextSplit::TextSplit(ClientContext &context, const StreamSource &source, const SplitRequest &request, string name)
+    : context(context), source(source), name(std::move(name)), request(request) {
 }
 
 void TextSplit::Read(DataChunk &output) {
-	if (!records && format == FileFormat::JSON) {
-		auto lines = OpenLines();
-		records = ReadJsonLines(context, std::move(lines), source.FieldsOf(request, output), byte_limit);
-	} else if (!records) {
-		vector<string> declared;
-		for (auto &column : source.columns) {
-			declared.push_back(column.first);
-		}
-		records = ReadCsv(context, OpenLines(), source.FieldsOf(request, output), declared, name);
+	if (!records) {
+		records = OpenRecords();
 	}
 	idx_t row = 0;
-	for (optional<string_view> record; row < STANDARD_VECTOR_SIZE && (record = NextRecord());) {
+	for (optional<string_view> record; row < STANDARD_VECTOR_SIZE && (record = NextRecord(output));) {
 		try {
-			records->Decode(*record, row);
+			decoder->Decode(*record, row);
 			row++;
 		} catch (const BadRecord &error) {
 			request.on_bad_record(Position(), *record, error.what());
 		}
 	}
 	output.SetCardinality(row);
+	// A CSV doubt stands once it has arisen, and a LIMIT may end the scan early. A later JSON record may dispel one.
+	if (decoder && (row < STANDARD_VECTOR_SIZE || records->Header())) {
+		ReportDoubts();
+	}
 }
 
-optional<string_view> TextSplit::NextRecord() {
+optional<string_view> TextSplit::NextRecord(DataChunk &output) {
 	try {
-		return records->Next();
+		const auto record = records->Next();
+		if (record && !decoder) {
+			const auto fields = source.FieldsOf(request, output);
+			decoder = records->Header() ? DecodeCsv(context, records->Header(), fields) : DecodeJson(context, fields);
+		}
+		return record;
 	} catch (const BadRecord &error) {
 		throw NamedError("BAD_INPUT.FILE", {Position(), error.what()});
 	}
 }
 
+void TextSplit::ReportDoubts() {
+	// A JSON key that is rare would otherwise get a warning for each file.
+	const auto subject = (records->Header() ? name : source.endpoint.ToString()) + ": ";
+	for (auto &doubt : decoder->Doubts()) {
+		WarnOnce(context, subject + doubt);
+	}
+}
+
 string TextSplit::Position() {
-	return name + ", line " + to_string(LinesBefore() + records->Line());
+	auto position = records->Position();
+	position.line += LinesBefore();
+	return position.In(name);
 }
 
 } // namespace keyjoin

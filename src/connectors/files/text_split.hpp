@@ -6,32 +6,35 @@
 
 namespace keyjoin {
 
-//! JSON Lines or CSV text, of which a subclass knows where it comes from.
+//! Finds the records in the whole of one of the source's inputs.
+unique_ptr<RecordReader> ReadRecords(const StreamSource &source, FileFormat format, ByteSource bytes);
+
+//! JSON or CSV records, of which a subclass knows where they come from.
 class TextSplit : public StreamSplit {
 public:
-	TextSplit(ClientContext &context, const StreamSource &source, FileFormat format, const SplitRequest &request,
-	          string name);
+	TextSplit(ClientContext &context, const StreamSource &source, const SplitRequest &request, string name);
 
 	void Read(DataChunk &output) final;
 
 protected:
-	virtual LineReader OpenLines() = 0;
+	virtual unique_ptr<RecordReader> OpenRecords() = 0;
 	//! What to add to a line's number in the split, for its number in the whole input. Asked only for a bad record.
-	virtual idx_t LinesBefore() = 0;
+	virtual idx_t LinesBefore() {
+		return 0;
+	}
 
 	ClientContext &context;
+	const StreamSource &source;
 	const string name;
-	//! For JSON: lines that start after this many bytes belong to the next split.
-	idx_t byte_limit = NumericLimits<idx_t>::Maximum();
 
 private:
-	optional<string_view> NextRecord();
+	optional<string_view> NextRecord(DataChunk &output);
+	void ReportDoubts();
 	string Position();
 
-	const StreamSource &source;
-	const FileFormat format;
 	const SplitRequest &request;
 	unique_ptr<RecordReader> records;
+	unique_ptr<RecordDecoder> decoder;
 };
 
 } // namespace keyjoin

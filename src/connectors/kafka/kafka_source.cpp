@@ -1,9 +1,9 @@
 #include "connectors/kafka/kafka_source.hpp"
 
 #include "common/error.hpp"
-#include "common/local_files.hpp"
 #include "common/text.hpp"
-#include "formats/file_format.hpp"
+#include "formats/decompression.hpp"
+#include "formats/text_sample.hpp"
 #include "formats/text_values.hpp"
 #include "stream/batch_context.hpp"
 
@@ -94,19 +94,18 @@ void KafkaSource::InferColumnsFromMessages(ClientContext &context) {
 		if (!batch || static_cast<KafkaBatch &>(*batch).parts.empty()) {
 			continue;
 		}
-		auto &sample = *static_cast<KafkaBatch &>(*batch).parts[0];
-		for (auto &message : sample.messages) {
-			const auto parsed =
-			    nlohmann::ordered_json::parse(sample.BytesOf(message.value).value_or(""), nullptr, false);
-			lines += parsed.is_object() ? parsed.dump() + "\n" : "";
+		auto &first = *static_cast<KafkaBatch &>(*batch).parts[0];
+		for (auto &message : first.messages) {
+			string value(Trimmed(first.BytesOf(message.value).value_or("")));
+			if (value.starts_with('{') && Json::accept(value)) {
+				std::ranges::replace_if(value, [](char letter) { return letter == '\n' || letter == '\r'; }, ' ');
+				lines.append(value).push_back('\n');
+			}
 		}
 	}
-	if (lines.empty()) {
-		throw NamedError("BAD_INPUT.NOTHING_TO_INFER_FROM", {endpoint.ToString()});
-	}
-	const auto file = LocalFile::Temporary(context);
-	file.WriteAt(0, lines);
-	columns = InferColumns(context, FileFormat::JSON, {file.ReopenPath()});
+	const auto sample = TextSample::Of(context, FileFormat::JSON);
+	sample->Add(endpoint.ToString(), [&] { return SourceOf(lines); });
+	columns = sample->InferColumns(endpoint.ToString());
 	has_guessed_columns = true;
 }
 
