@@ -102,8 +102,12 @@ def test_a_parameter_must_be_a_name(tables, parameter):
 
 
 def test_hints_have_a_greatest_length(tables):
+    def query(size):
+        return f"SELECT /*+ BROADCAST({'a'.ljust(size - len('BROADCAST()'))}) */ * FROM a JOIN b USING (k)"
+
+    assert "BROADCAST_HASH_JOIN" in dict(tables.operators(query(65536)))
     with raises_named("INVALID_HINT.TOO_LONG", "65536"):
-        tables.rows(f"SELECT /*+ {'BROADCAST(a) ' * 6000} */ * FROM a JOIN b USING (k)")
+        tables.rows(query(65537))
 
 
 def test_disable_hints_gives_the_plain_plan(engine):

@@ -12,7 +12,8 @@ Json ParseShallowJson(string_view text) {
 		const auto [value, depth] = pending.back();
 		pending.pop_back();
 		if (depth > MAX_DEPTH) {
-			throw std::runtime_error("the JSON is nested too deeply");
+			throw std::range_error("the JSON is nested too deeply, beyond the limit of " + to_string(MAX_DEPTH) +
+			                       " levels");
 		}
 		for (auto &child : *value) {
 			if (child.is_structured()) {

@@ -43,8 +43,8 @@ optional<string_view> HttpClient::Get(const string &url, const Deadline &deadlin
 		curl.Perform(deadline);
 	} catch (const StoreError &) {
 		if (body.size() > MAX_BODY_BYTES) {
-			throw StoreError(StoreError::BAD_REPLY,
-			                 "the reply is over " + StringUtil::BytesToHumanReadableString(MAX_BODY_BYTES));
+			throw StoreError(StoreError::BAD_REPLY, "the reply is over the limit of " +
+			                                            StringUtil::BytesToHumanReadableString(MAX_BODY_BYTES));
 		}
 		throw;
 	}

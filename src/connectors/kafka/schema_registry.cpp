@@ -60,6 +60,9 @@ const AvroType &SchemaRegistry::Load(const string &path, AvroSchema &schema, con
 		throw BadRecord("the schema at " + path + " is not Avro, or refers to itself");
 	}
 	for (auto &reference : reply["references"]) {
+		if (!reference.is_object() || !reference["subject"].is_string() || !reference["version"].is_number()) {
+			throw BadRecord("the schema at " + path + " has a reference without a subject and a version");
+		}
 		Load(SubjectPath(reference.value("subject", ""), reference["version"].dump()), schema, cancellation, depth + 1);
 	}
 	return schema.Add(reply["schema"].get<string>());

@@ -4,6 +4,8 @@
 
 namespace keyjoin {
 
+static constexpr idx_t MAX_REDIS_REPLY_BYTES = idx_t {64} << 20;
+
 void CheckRedisReply(const redisReply &reply) {
 	if (reply.type != REDIS_REPLY_ERROR) {
 		return;
@@ -22,6 +24,8 @@ RedisConnection::RedisConnection(const string &address, const RedisSettings &set
     : stream(address, settings.uses_tls, settings.tls, deadline) {
 	// hiredis would free its buffer each time that it runs empty.
 	reader->maxbuf = 0;
+	// It allocates an array at its announced length. An element takes three bytes or more.
+	reader->maxelements = MAX_REDIS_REPLY_BYTES / 3;
 	if (!settings.user.empty()) {
 		Call({"AUTH", settings.user, settings.password}, deadline);
 	} else if (!settings.password.empty()) {
@@ -49,16 +53,34 @@ void RedisConnection::Flush(const Deadline &deadline) {
 }
 
 RedisReply RedisConnection::Receive(const Deadline &deadline) {
-	void *reply = nullptr;
-	while (redisReaderGetReply(reader.get(), &reply) == REDIS_OK && !reply) {
+	// hiredis frees nested replies by recursion.
+	static constexpr int MAX_DEPTH = 16;
+	const auto unparsed_bytes = [&] {
+		return reader->len - reader->pos;
+	};
+	RedisReply reply(nullptr, freeReplyObject);
+	for (idx_t received = unparsed_bytes();;) {
+		void *parsed = nullptr;
+		const auto status = redisReaderGetReply(reader.get(), &parsed);
+		reply.reset(static_cast<redisReply *>(parsed));
+		if (status != REDIS_OK || reader->ridx > MAX_DEPTH) {
+			throw StoreError(StoreError::BAD_REPLY, string("it does not speak Redis's protocol (") +
+			                                            (status == REDIS_OK ? "nested too deeply" : reader->errstr) +
+			                                            ")");
+		}
+		if (received - (reply ? unparsed_bytes() : 0) > MAX_REDIS_REPLY_BYTES) {
+			throw StoreError(StoreError::BAD_REPLY, "the reply for one key is over the limit of " +
+			                                            StringUtil::BytesToHumanReadableString(MAX_REDIS_REPLY_BYTES));
+		}
+		if (reply) {
+			return reply;
+		}
 		// Small, because hiredis moves what is left of its buffer after each KiB.
 		std::array<char, 16384> block;
-		redisReaderFeed(reader.get(), block.data(), stream.Receive(block, deadline));
+		const auto size = stream.Receive(block, deadline);
+		redisReaderFeed(reader.get(), block.data(), size);
+		received += size;
 	}
-	if (!reply) {
-		throw StoreError(StoreError::BAD_REPLY, string("it does not speak Redis's protocol (") + reader->errstr + ")");
-	}
-	return {static_cast<redisReply *>(reply), freeReplyObject};
 }
 
 RedisReply RedisConnection::Call(std::initializer_list<string_view> command, const Deadline &deadline) {

@@ -110,6 +110,8 @@ private:
 				if (body) {
 					use(ParseShallowJson(*body));
 				}
+			} catch (const std::range_error &too_deep) {
+				throw StoreError(StoreError::BAD_REPLY, too_deep.what());
 			} catch (const Json::exception &) {
 				// Without the details, which quote the reply, and so may quote credentials.
 				throw StoreError(StoreError::BAD_REPLY, "its reply is not that of an Iceberg REST catalog");

@@ -18,8 +18,14 @@ public:
 
 	// NOLINTBEGIN(readability-identifier-naming,bugprone-derived-method-shadowing-base-method)
 	uint32_t read(uint8_t *target, uint32_t count) {
+		static constexpr idx_t MAX_REPLY_BYTES = idx_t {256} << 20;
 		if (unread.empty()) {
 			unread = {received.data(), stream.Receive(received, *deadline)};
+			reply_bytes += unread.size();
+			if (reply_bytes > MAX_REPLY_BYTES) {
+				throw StoreError(StoreError::BAD_REPLY, "the reply is over the limit of " +
+				                                            StringUtil::BytesToHumanReadableString(MAX_REPLY_BYTES));
+			}
 		}
 		const auto taken = unread.copy(char_ptr_cast(target), count);
 		unread.remove_prefix(taken);
@@ -29,6 +35,7 @@ public:
 		unsent.append(const_char_ptr_cast(bytes), count);
 	}
 	void flush() override {
+		reply_bytes = 0;
 		stream.Send(std::exchange(unsent, ""), *deadline);
 	}
 	// NOLINTEND(readability-identifier-naming,bugprone-derived-method-shadowing-base-method)
@@ -40,12 +47,13 @@ private:
 	string unsent;
 	string received = string(idx_t {64} << 10, '\0');
 	string_view unread;
+	idx_t reply_bytes = 0;
 };
 
 struct MetastoreConnections::Connection {
 	//! What is not a metastore could otherwise name any size.
 	static constexpr int32_t MAX_STRING_BYTES = 64 << 20;
-	static constexpr int32_t MAX_LIST_LENGTH = 16 << 20;
+	static constexpr int32_t MAX_LIST_LENGTH = 4 << 20;
 
 	Connection(const MetastoreConnections &owner, const Deadline &deadline)
 	    : stream(owner.address, owner.uses_tls, owner.tls, deadline),
