@@ -61,8 +61,9 @@ public:
 
 private:
 	struct KnownFile {
-		idx_t size;
-		bool is_done;
+		//! 0 until a batch takes it.
+		idx_t size = 0;
+		bool is_done = false;
 	};
 
 	void WaitForFiles(Duration max_wait) {
@@ -112,14 +113,14 @@ private:
 		const auto held_before = std::exchange(unfinished, {});
 		for (auto &file : files) {
 			if (const auto entry = known.find(file.name); entry != known.end()) {
-				if (entry->second.is_done && entry->second.size != file.size) {
+				if (entry->second.size > 0 && entry->second.size != file.size) {
 					WarnOfChange(file, entry->second.size);
 				}
 			} else if (waits_for_writers && (watch.IsBeingWritten(file.name) || IsOpenForWriting(file.path))) {
 				const auto held = held_before.find(file.name);
 				Hold(file, held == held_before.end() ? Clock::now() : held->second);
 			} else {
-				known.try_emplace(file.name, file.size, false);
+				known[file.name] = {};
 				backlog.push_back(std::move(file));
 			}
 		}
@@ -148,6 +149,7 @@ private:
 			if (const auto current = glob.IsLocal() ? glob.Find(file.name) : std::nullopt) {
 				file.size = current->size;
 			}
+			known[file.name].size = file.size;
 			batch->offsets["files"][EscapeName(file.name)] = file.size;
 			batch->byte_count += file.size;
 		}
