@@ -9,6 +9,7 @@ cached = $(or $(2),$(CACHE))/$(basename $(1))-$(shell sha256sum env/$(1) | cut -
 BUILD_ENV := $(call cached,build.yml)
 SERVERS_ENV := $(call cached,servers.yml,$(SERVERS_CACHE))
 LINT_ENV := $(call cached,lint.yml)
+FUZZ_ENV := $(call cached,fuzz.yml)
 PACKAGE_ENV := $(call cached,package.yml)
 PEER_JARS := $(call cached,peers.xml)
 FLINK_ENV := $(call cached,flink.yml)
@@ -63,6 +64,18 @@ test: build-all servers-env lake-servers python-clients
 bench: build-all servers-env python-clients peers
 	KEYJOIN_FLINK="$(FLINK_ENV)" KEYJOIN_FLINK_JDBC="$(FLINK_JDBC_JARS)" KEYJOIN_DUCKDB_POSTGRES="$(DUCKDB_POSTGRES)" \
 		$(PYTHON) -m bench $(BENCH_ARGS)
+
+# Clang compiles against the build's own C++ library, which is the one that DuckDB was built for.
+.PHONY: fuzz
+fuzz: python-clients
+	@scripts/once.sh "$(FUZZ_ENV)" scripts/create_env.sh env/fuzz.yml "$(FUZZ_ENV)"
+	@gcc=$$(echo "$(BUILD_ENV)"/lib/gcc/*-conda-linux-gnu/*.*.*) && target=$$(basename "$$(dirname "$$gcc")") && \
+		$(IN_BUILD_ENV) cmake --log-level=WARNING -S tests/fuzz -B build/fuzz -G Ninja \
+			-DCMAKE_CXX_COMPILER="$$(echo "$(FUZZ_ENV)"/bin/clang++-*)" -DCMAKE_PREFIX_PATH="$(BUILD_ENV)" \
+			-DCMAKE_CXX_FLAGS="--no-default-config --target=$$target --sysroot=$(BUILD_ENV)/$$target/sysroot --gcc-install-dir=$$gcc" \
+			-DDUCKDB_HEADERS="$(DUCKDB_HEADERS)"
+	@$(IN_BUILD_ENV) cmake --build build/fuzz --parallel $(JOBS)
+	PATH="$(FUZZ_ENV)/bin:$$PATH" $(PYTHON) -m tests.fuzz.run $(FUZZ_ARGS)
 
 lint: python-clients lint-env
 	$(LINT)
