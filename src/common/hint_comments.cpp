@@ -30,7 +30,7 @@ static bool EndsFromClause(Tokens tokens, idx_t position) {
 		return false;
 	}
 	return IsAnyOf(token, {";", "WHERE", "HAVING", "WINDOW", "QUALIFY", "ORDER", "LIMIT", "OFFSET", "FETCH", "UNION",
-	                       "EXCEPT", "INTERSECT", "RETURNING"}) ||
+	                       "EXCEPT", "INTERSECT", "RETURNING", "SELECT"}) ||
 	       (token.Is("GROUP") && next_is({"BY"})) || (token.Is("USING") && next_is({"SAMPLE"})) ||
 	       (token.Is("ON") && next_is({"CONFLICT"})) || (token.Is("WITH") && next_is({"DATA", "NO"}));
 }

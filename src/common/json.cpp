@@ -38,7 +38,8 @@ string EscapeName(string_view name) {
 string UnescapeName(const string &escaped) {
 	string name;
 	for (idx_t i = 0; i < escaped.size(); i++) {
-		if (escaped[i] == '%' && i + 2 < escaped.size()) {
+		if (escaped[i] == '%' && i + 2 < escaped.size() && StringUtil::CharacterIsHex(escaped[i + 1]) &&
+		    StringUtil::CharacterIsHex(escaped[i + 2])) {
 			name += static_cast<char>(std::stoi(escaped.substr(i + 1, 2), nullptr, 16));
 			i += 2;
 		} else {

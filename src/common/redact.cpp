@@ -54,13 +54,18 @@ static void HideKnownSecrets(string &text) {
 // People leave `@` and `/` unescaped in passwords, so the password runs to the URL's last `@`.
 static void HideUrlPasswords(string &text) {
 	// Where DuckDB takes a URL for a path, it drops one of the slashes.
+	idx_t word_end = 0;
+	idx_t last_at = 0;
 	for (auto scheme = text.find(":/"); scheme != string::npos; scheme = text.find(":/", scheme + 1)) {
 		const auto start = std::min(text.find_first_not_of('/', scheme + 1), text.size());
-		const auto url = string_view(text).substr(start, text.find_first_of(" \t\n", start) - start);
-		const auto colon = url.find_first_of(":/");
-		const auto at = url.rfind('@');
-		if (at != string::npos && colon < at && url[colon] == ':') {
-			text.replace(start + colon + 1, at - colon - 1, MASK);
+		if (start >= word_end) {
+			word_end = std::min(text.find_first_of(" \t\n", start), text.size());
+			const auto at = string_view(text).substr(start, word_end - start).rfind('@');
+			last_at = at == string::npos ? 0 : start + at;
+		}
+		if (const auto colon = text.find_first_of(":/", start); colon < last_at && text[colon] == ':') {
+			text.replace(colon + 1, last_at - colon - 1, MASK);
+			word_end = 0;
 		}
 	}
 }
@@ -69,13 +74,16 @@ static void HideSettings(string &text) {
 	static constexpr std::array<string_view, 6> NAMES {
 	    "password=", "passwd=", "secret=", "token=", "api_key=", "apikey="};
 	for (auto name : NAMES) {
-		for (auto found = StringUtil::Lower(text).find(name); found != string::npos;
-		     found = StringUtil::Lower(text).find(name, found + 1)) {
+		const auto lower = StringUtil::Lower(text);
+		string hidden;
+		idx_t end = 0;
+		for (auto found = lower.find(name); found != string::npos; found = lower.find(name, end)) {
 			const auto start = found + name.size();
 			const auto value = text.find_first_not_of('\'', start);
-			const auto end = text.find_first_of(value == start ? " &\n'\"" : "'", value);
-			text.replace(start, end - start, MASK);
+			hidden.append(text, end, start - end).append(MASK);
+			end = std::min(text.find_first_of(value == start ? " &\n'\"" : "'", value), text.size());
 		}
+		text.replace(0, end, hidden);
 	}
 }
 

@@ -1,5 +1,6 @@
 #include "common/sql_lexer.hpp"
 
+#include "common/error.hpp"
 #include "common/text.hpp"
 #include "duckdb/parser/expression/constant_expression.hpp"
 #include "duckdb/parser/parser.hpp"
@@ -114,6 +115,9 @@ int Token::DepthChange() const {
 }
 
 string Token::Unquoted() const {
+	if (!IsValidUtf8(text)) {
+		throw NamedError("SQL.SYNTAX", {"A name or a string is not UTF-8."});
+	}
 	if (kind == TokenKind::QUOTED_IDENTIFIER) {
 		return StringUtil::Replace(string(text.substr(1, text.size() - 2)), "\"\"", "\"");
 	}

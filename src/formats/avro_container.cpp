@@ -84,6 +84,10 @@ static void UnsnapAvroBlock(string_view block, string &content) {
 	size_t size = 0;
 	const bool has_size = snappy::GetUncompressedLength(data.data(), data.size(), &size);
 	CheckBlockSize(size);
+	// The memory is taken before the data is looked at. At best, 3 bytes stand for 64.
+	if (size > data.size() * 64 / 3) {
+		throw BadRecord("a compressed block claims more bytes than it can hold");
+	}
 	if (!has_size || !snappy::Uncompress(data.data(), data.size(), &content) ||
 	    crc32_z(0, const_data_ptr_cast(content.data()), content.size()) !=
 	        __builtin_bswap32(Load<uint32_t>(const_data_ptr_cast(data.data() + data.size())))) {

@@ -75,6 +75,13 @@ const AvroType &AvroInput::Branch(const AvroType &type) {
 	                                    : type; // NOLINT(bugprone-return-const-ref-from-parameter)
 }
 
+void AvroInput::CountValues(idx_t count) {
+	if (count > values_left) {
+		throw BadRecord("the Avro data has far more values than bytes");
+	}
+	values_left -= count;
+}
+
 int64_t AvroInput::Integer(const AvroType &avro) {
 	int64_t number = 0;
 	if (__builtin_mul_overflow(Long(), avro.multiplier, &number) ||
@@ -109,6 +116,7 @@ Value AvroInput::Read(const AvroType &type) {
 	case AvroType::UNION:
 		return Read(Branch(type)).DefaultCastAs(type.type);
 	case AvroType::RECORD: {
+		CountValues(type.children.size());
 		vector<Value> fields;
 		for (const auto *field : type.children) {
 			fields.push_back(Read(*field));
@@ -156,6 +164,7 @@ void AvroInput::ReadInto(const AvroType &type, Vector &target, idx_t row) {
 		SetAvroBytes(target, row, Bytes());
 	} else if (kind == AvroType::RECORD) {
 		auto &fields = StructVector::GetEntries(target);
+		CountValues(fields.size());
 		for (idx_t i = 0; i < fields.size(); i++) {
 			ReadInto(*branch.children[i], *fields[i], row);
 		}
@@ -163,6 +172,18 @@ void AvroInput::ReadInto(const AvroType &type, Vector &target, idx_t row) {
 		ReadElementsInto(branch, target, row);
 	} else {
 		target.SetValue(row, Read(branch));
+	}
+}
+
+//! DuckDB takes it for granted that a map's keys differ.
+static void CheckAvroKeys(std::span<const string_t> keys) {
+	if (keys.size() < 2) {
+		return;
+	}
+	std::vector<string_t> sorted(keys.begin(), keys.end());
+	std::ranges::sort(sorted, {}, View);
+	if (const auto twice = std::ranges::adjacent_find(sorted, {}, View); twice != sorted.end()) {
+		throw BadRecord("an Avro map has the key " + Excerpt(View(*twice)) + " twice");
 	}
 }
 
@@ -178,6 +199,9 @@ void AvroInput::ReadElementsInto(const AvroType &type, Vector &target, idx_t row
 		ReadInto(*type.children[0], type.kind == AvroType::MAP ? MapVector::GetValues(target) : elements, next);
 		ListVector::SetListSize(target, ++next);
 	});
+	if (type.kind == AvroType::MAP) {
+		CheckAvroKeys({FlatVector::GetData<string_t>(MapVector::GetKeys(target)) + first, next - first});
+	}
 	FlatVector::GetData<list_entry_t>(target)[row] = {first, next - first};
 }
 
@@ -192,6 +216,7 @@ void AvroInput::Skip(const AvroType &type) {
 		Bytes();
 		break;
 	case AvroType::RECORD:
+		CountValues(branch.children.size());
 		for (const auto *field : branch.children) {
 			Skip(*field);
 		}

@@ -41,9 +41,7 @@ public:
 				Long(); // the block's size
 			}
 			for (; count != 0; count += count < 0 ? 1 : -1) {
-				if (elements_left-- == 0) {
-					throw BadRecord("an Avro array has more elements than the record has bytes");
-				}
+				CountValues(1);
 				read();
 			}
 		}
@@ -52,13 +50,15 @@ public:
 private:
 	template <class T>
 	const T &Pick(const vector<T> &choices);
+	void CountValues(idx_t count);
 	int64_t Integer(const AvroType &avro);
 	Value ReadElements(const AvroType &type);
 	void ReadElementsInto(const AvroType &type, Vector &target, idx_t row);
 
 	string_view rest;
-	//! Nulls take no bytes, so a damaged count could otherwise ask for any amount of memory.
-	idx_t elements_left = rest.size() + 65536;
+	//! Elements, and fields of nested records. Nulls and records take no bytes, so a damaged count could otherwise ask
+	//! for any amount of memory.
+	idx_t values_left = 16 * rest.size() + 1024;
 };
 
 //! A DECIMAL from its unscaled value in big-endian two's complement, or a UUID or BLOB from its bytes.

@@ -1,7 +1,10 @@
 #include "formats/avro_schema.hpp"
 
+#include "common/text.hpp"
 #include "duckdb/common/types/decimal.hpp"
 #include "formats/text_values.hpp"
+
+#include <set>
 
 namespace keyjoin {
 
@@ -14,6 +17,14 @@ static optional<AvroType> AvroPrimitive(const string &name) {
 	    {"bytes", {AvroType::BYTES, BLOB}},     {"string", {AvroType::STRING, VARCHAR}}};
 	const auto found = PRIMITIVES.find(name);
 	return found == PRIMITIVES.end() ? std::nullopt : optional(AvroType {found->second.first, found->second.second});
+}
+
+//! A plain conversion would drop a fraction, or wrap around.
+static int32_t AvroSchemaInteger(const Json &number) {
+	if (!number.is_number_integer() || number.get<double>() < INT32_MIN || number.get<double>() > INT32_MAX) {
+		throw BadRecord("the Avro schema has " + Excerpt(number.dump()) + " in place of an int");
+	}
+	return number;
 }
 
 //! The specification has a logical type that is unknown or invalid read as the type beneath it.
@@ -33,10 +44,11 @@ static AvroType WithLogicalType(AvroType base, const Json &definition) {
 		std::tie(base.type, base.multiplier) = temporal->second;
 	} else if (name == "uuid" && (base.kind == AvroType::STRING || base.byte_count == sizeof(hugeint_t))) {
 		base.type = UUID;
-	} else if (name == "decimal" && base.type == LogicalType::BLOB) {
-		const auto precision = definition.value("precision", idx_t {0});
-		const auto scale = definition.value("scale", idx_t {0});
-		if (precision >= 1 && precision <= Decimal::MAX_WIDTH_DECIMAL && scale <= precision) {
+	} else if (name == "decimal" && base.type == LogicalType::BLOB && base.kind != AvroType::UNION) {
+		const auto precision = AvroSchemaInteger(definition.value("precision", Json(0)));
+		const auto scale = AvroSchemaInteger(definition.value("scale", Json(0)));
+		if (precision >= 1 && std::cmp_less_equal(precision, Decimal::MAX_WIDTH_DECIMAL) && scale >= 0 &&
+		    scale <= precision) {
 			base.type = LogicalType::DECIMAL(static_cast<uint8_t>(precision), static_cast<uint8_t>(scale));
 		}
 	}
@@ -112,6 +124,16 @@ const AvroType &AvroSchema::ParseName(const string &name, const string &name_spa
 	return *found->second;
 }
 
+static void CheckAvroFieldNames(const vector<string> &names) {
+	std::set<string_view> seen;
+	for (auto &name : names) {
+		if (name.empty() || !seen.insert(name).second) {
+			throw BadRecord("an Avro record has " +
+			                (name.empty() ? "a field without a name" : "two fields named " + Excerpt(name)));
+		}
+	}
+}
+
 const AvroType &AvroSchema::ParseNamed(const Json &definition, const string &name_space, idx_t depth) {
 	const bool has_name_space = definition.contains("namespace") && definition["namespace"].is_string();
 	const auto full_name =
@@ -120,8 +142,8 @@ const AvroType &AvroSchema::ParseNamed(const Json &definition, const string &nam
 	by_full_name[full_name] = nullptr;
 	AvroType named;
 	if (definition["type"] == "fixed") {
-		named = WithLogicalType(
-		    {.kind = AvroType::FIXED, .type = LogicalType::BLOB, .byte_count = definition.at("size")}, definition);
+		const auto size = static_cast<idx_t>(AvroSchemaInteger(definition.at("size")));
+		named = WithLogicalType({.kind = AvroType::FIXED, .type = LogicalType::BLOB, .byte_count = size}, definition);
 	} else if (definition["type"] == "enum") {
 		named.kind = AvroType::ENUM;
 		std::ranges::copy(definition.at("symbols").get<std::vector<string>>(), std::back_inserter(named.names));
@@ -129,11 +151,12 @@ const AvroType &AvroSchema::ParseNamed(const Json &definition, const string &nam
 		child_list_t<LogicalType> fields;
 		for (auto &field : definition.at("fields")) {
 			named.names.push_back(field.at("name").get<string>());
-			named.field_ids.push_back(field.value("field-id", -1));
+			named.field_ids.push_back(AvroSchemaInteger(field.value("field-id", Json(-1))));
 			named.children.push_back(
 			    &Parse(field.at("type"), full_name.substr(0, last_dot == string::npos ? 0 : last_dot), depth + 1));
 			fields.emplace_back(named.names.back(), named.children.back()->type);
 		}
+		CheckAvroFieldNames(named.names);
 		// Without fields it takes no bytes and says nothing, like a null.
 		if (!fields.empty()) {
 			named.kind = AvroType::RECORD;

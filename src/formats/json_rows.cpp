@@ -2,6 +2,7 @@
 
 #include "common/text.hpp"
 #include "formats/text_encoding.hpp"
+#include "duckdb/common/types/value_map.hpp"
 
 #include <simdjson.h>
 
@@ -192,12 +193,17 @@ private:
 
 	void WriteMap(ondemand::object object, Vector &target, idx_t row) {
 		ListVector::GetData(target)[row] = {ListVector::GetListSize(target), 0};
-		unordered_set<string> keys;
+		unordered_set<string> texts;
+		value_set_t values;
 		for (ondemand::field field : object) {
 			const auto position = AddElement(target, row);
 			WriteOrLeaveNull(ListVector::GetEntry(target), position, [&] {
 				const string_view key = field.unescaped_key(false);
-				if (!keys.emplace(key).second || !ConvertText(context, key, MapVector::GetKeys(target), position)) {
+				auto &keys = MapVector::GetKeys(target);
+				// "1" and "01" are one integer.
+				if (!ConvertText(context, key, keys, position) ||
+				    !(keys.GetType().id() == LogicalTypeId::VARCHAR ? texts.emplace(key).second
+				                                                    : values.insert(keys.GetValue(position)).second)) {
 					throw BadRecord("column " + path + " has the repeated or unreadable key " + Excerpt(key));
 				}
 				children[0].Write(field.value(), MapVector::GetValues(target), position);

@@ -198,7 +198,8 @@ bool ConvertText(ClientContext &context, string_view text, Vector &target, idx_t
 			return ConvertDecimal<hugeint_t>(text, target, row);
 		}
 	case LogicalTypeId::UUID:
-		return UUID::FromCString(text.data(), text.size(), CellOf<hugeint_t>(target, row));
+		// DuckDB's FromCString reads on to a zero byte, whatever the length.
+		return UUID::FromString(string(text), CellOf<hugeint_t>(target, row));
 	case LogicalTypeId::DATE:
 	case LogicalTypeId::TIMESTAMP:
 	case LogicalTypeId::TIMESTAMP_TZ:

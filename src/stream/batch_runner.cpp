@@ -77,7 +77,7 @@ SinkHistory BatchRunner::History() const {
 	        pending ? optional<Json>(std::in_place, pending->output) : std::nullopt};
 }
 
-void BatchRunner::Recover(const Cancellation &cancellation) {
+void BatchRunner::Recover(const Cancellation &cancellation) try {
 	const auto history = History();
 	if (dead_letters) {
 		dead_letters->Open(history);
@@ -106,6 +106,8 @@ void BatchRunner::Recover(const Cancellation &cancellation) {
 		}
 	}
 	Publish();
+} catch (const Json::exception &error) {
+	throw NamedError("CHECKPOINT.DAMAGED", {query->settings.checkpoint.string(), error.what()});
 }
 
 void BatchRunner::EndAtCurrentInput(const Cancellation &cancellation) {

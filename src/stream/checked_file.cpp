@@ -15,12 +15,25 @@ void WriteCheckedFile(const Path &path, const Json &content) {
 	ReplaceFile(path, line + ChecksumLine(line));
 }
 
+//! We write none, and converting one to an integer may be undefined.
+static bool HoldsFraction(const Json &value) {
+	return value.is_structured() ? std::ranges::any_of(value, HoldsFraction) : value.is_number_float();
+}
+
 Json ReadCheckedFile(const Path &path) {
 	const auto text = ReadWholeFile(path);
 	const auto line = string_view(text).substr(0, text.find('\n') + 1);
-	auto content = Json::parse(line, nullptr, false);
-	if (text.substr(line.size()) != ChecksumLine(line) || !content.is_object()) {
+	if (text.substr(line.size()) != ChecksumLine(line)) {
 		throw NamedError("CHECKPOINT.DAMAGED", {path.string(), "its content does not match its checksum"});
+	}
+	Json content;
+	try {
+		content = ParseShallowJson(line);
+	} catch (const std::exception &error) {
+		throw NamedError("CHECKPOINT.DAMAGED", {path.string(), error.what()});
+	}
+	if (!content.is_object() || HoldsFraction(content)) {
+		throw NamedError("CHECKPOINT.DAMAGED", {path.string(), "keyjoin did not write its content"});
 	}
 	return content;
 }

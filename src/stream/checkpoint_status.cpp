@@ -2,6 +2,7 @@
 #include "common/missed_keys.hpp"
 #include "common/rows_function.hpp"
 #include "common/text.hpp"
+#include "duckdb/common/exception/conversion_exception.hpp"
 #include "duckdb/common/types/timestamp.hpp"
 #include "duckdb/main/extension/extension_loader.hpp"
 #include "stream/checkpoint.hpp"
@@ -52,8 +53,7 @@ static void DescribeCommits(const CheckpointMetadata &metadata, const vector<Com
 	}
 }
 
-static ValueRows DescribeCheckpoint(ClientContext &context, const vector<Value> &arguments) {
-	const auto folder = LocalFolder(context, "checkpoint", arguments[0].ToString());
+static ValueRows DescribeFolder(const Path &folder) {
 	const Checkpoint checkpoint(folder);
 	const auto &metadata = checkpoint.Metadata();
 	if (!metadata) {
@@ -75,6 +75,17 @@ static ValueRows DescribeCheckpoint(ClientContext &context, const vector<Value> 
 		rows.push_back({"last_error_at", UtcTime(error.value("at_us", int64_t {0}))});
 	}
 	return rows;
+}
+
+static ValueRows DescribeCheckpoint(ClientContext &context, const vector<Value> &arguments) {
+	const auto folder = LocalFolder(context, "checkpoint", arguments[0].ToString());
+	try {
+		return DescribeFolder(folder);
+	} catch (const Json::exception &error) {
+		throw NamedError("CHECKPOINT.DAMAGED", {folder.string(), error.what()});
+	} catch (const ConversionException &) {
+		throw NamedError("CHECKPOINT.DAMAGED", {folder.string(), "a time in it is out of range"});
+	}
 }
 
 void RegisterCheckpointStatus(ExtensionLoader &loader) {

@@ -56,11 +56,11 @@ void OutputFolder::Verify(const SinkHistory &history) const {
 		return;
 	}
 	const auto owner = ReadCheckedFile(owner_file);
-	if (owner.value("version", 0) != OUTPUT_FORMAT_VERSION) {
+	if (owner.value("version", Json()) != OUTPUT_FORMAT_VERSION) {
 		throw NamedError("CHECKPOINT.VERSION",
 		                 {folder.string(), owner.value("version", Json()).dump(), to_string(OUTPUT_FORMAT_VERSION)});
 	}
-	if (owner.value("pipeline_id", "?") != history.pipeline_id) {
+	if (owner.value("pipeline_id", Json()) != history.pipeline_id) {
 		throw NamedError("CHECKPOINT.OUTPUT_IN_USE", {folder.string()});
 	}
 	if (const auto published = PublishedBatch(); published > history.last_batch + (history.pending_details ? 1 : 0)) {
@@ -116,11 +116,20 @@ Json OutputFolder::FinishStaging(idx_t batch) const {
 	return {{"folder", EscapeName(folder.string())}, {"files", std::move(files)}};
 }
 
+static Path FileWithin(const Path &folder, const Json &stored_name) {
+	const Path name = stored_name.get<string>();
+	if (name.empty() || name.is_absolute() || std::count(name.begin(), name.end(), "..") > 0) {
+		throw NamedError("CHECKPOINT.DAMAGED",
+		                 {"the last commit", name.string() + " is not within " + folder.string()});
+	}
+	return folder / name;
+}
+
 void OutputFolder::Publish(idx_t batch, const Json &details) {
 	std::set<Path> changed_folders;
 	for (auto &file : details.is_null() ? Json::array() : details.at("files")) {
-		const auto staged = StagingFolder(batch) / file.at("staged").get<string>();
-		const auto published = folder / file.at("published").get<string>();
+		const auto staged = FileWithin(StagingFolder(batch), file.at("staged"));
+		const auto published = FileWithin(folder, file.at("published"));
 		if (PathExists(staged)) {
 			CreateFolders(published.parent_path());
 			RenamePath(staged, published);

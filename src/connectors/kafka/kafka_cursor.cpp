@@ -1,4 +1,5 @@
 #include "common/error.hpp"
+#include "common/text.hpp"
 #include "connectors/kafka/group_progress.hpp"
 #include "connectors/kafka/kafka_source.hpp"
 #include "stream/batch_context.hpp"
@@ -45,7 +46,11 @@ public:
 		cluster = offsets.at("cluster");
 		for (auto &[topic, partitions] : offsets.at("topics").items()) {
 			for (auto &[partition, offset] : partitions.items()) {
-				done[{topic, std::stoi(partition)}] = offset;
+				const auto number = ParseInteger(partition).value_or(-1);
+				if (number < 0 || !std::in_range<int32_t>(number)) {
+					throw NamedError("CHECKPOINT.DAMAGED", {"the offsets of " + topic, partition + " is no partition"});
+				}
+				done[{topic, static_cast<int32_t>(number)}] = offset;
 			}
 		}
 	}

@@ -105,6 +105,9 @@ static hugeint_t TakeUnscaledNumeric(string_view &bytes, const LogicalType &type
 	for (int i = 0; fits && i < digit_count; i++) {
 		int digit = TakeBigEndian<uint16_t>(bytes);
 		int exponent = 4 * (weight - i) + DecimalType::GetScale(type);
+		if (digit > 9999) {
+			ThrowBadValue("a numeric value is malformed");
+		}
 		if (digit == 0) {
 			continue;
 		}
@@ -142,6 +145,15 @@ static T FromPgEpoch(T value, int64_t epoch) {
 	return static_cast<T>(value + epoch);
 }
 
+//! DuckDB looks a time's hour up in a table.
+static dtime_t TakeTime(string_view &bytes) {
+	const auto micros = TakeBigEndian<int64_t>(bytes);
+	if (micros < 0 || micros > Interval::MICROS_PER_DAY) {
+		ThrowBadValue("a time of day is out of range");
+	}
+	return dtime_t(micros);
+}
+
 static interval_t TakeInterval(string_view &bytes) {
 	interval_t interval {};
 	interval.micros = TakeBigEndian<int64_t>(bytes);
@@ -169,8 +181,10 @@ static void DecodeScalar(string_view &bytes, PgOid oid, Vector &target, idx_t ro
 		return;
 	case PgOid::INT8:
 	case PgOid::FLOAT8:
-	case PgOid::TIME:
 		Cell<int64_t>(target, row) = TakeBigEndian<int64_t>(bytes);
+		return;
+	case PgOid::TIME:
+		Cell<dtime_t>(target, row) = TakeTime(bytes);
 		return;
 	case PgOid::DATE:
 		Cell<int32_t>(target, row) = FromPgEpoch(TakeBigEndian<int32_t>(bytes), PG_EPOCH_DAYS);
@@ -211,9 +225,6 @@ static void DecodeArrayLevel(string_view &bytes, std::span<const uint32_t> lengt
 		}
 		return;
 	}
-	if (lengths[0] > bytes.size()) {
-		ThrowBadValue("an array is cut short");
-	}
 	const auto offset = ListVector::GetListSize(target);
 	ListVector::Reserve(target, offset + lengths[0]);
 	ListVector::SetListSize(target, offset + lengths[0]);
@@ -236,9 +247,14 @@ static void DecodeArray(string_view &bytes, PgOid oid, Vector &target, idx_t row
 		    StringUtil::Format("an array has %d dimensions, and its column declares %d", dimensions, declared));
 	}
 	vector<uint32_t> lengths(std::max<idx_t>(dimensions, 1));
-	for (idx_t i = 0; i < dimensions; i++) {
+	for (idx_t i = 0, count = 1; i < dimensions; i++) {
 		lengths[i] = TakeBigEndian<uint32_t>(bytes);
 		TakeBytes(bytes, sizeof(uint32_t)); // the lower bound
+		// Each element has at least its size.
+		count *= lengths[i];
+		if (count > bytes.size() / sizeof(int32_t)) {
+			ThrowBadValue("an array is cut short");
+		}
 	}
 	DecodeArrayLevel(bytes, lengths, oid, target, row);
 }

@@ -2,6 +2,7 @@
 
 #include "common/json.hpp"
 #include "common/text.hpp"
+#include "duckdb/common/types/value_map.hpp"
 #include "lake/hive/hive_values.hpp"
 
 namespace keyjoin {
@@ -37,7 +38,7 @@ public:
 		if (storage.properties.contains("escape.delim")) {
 			escape = DelimiterOf(storage.Property("escape.delim"), '\\');
 		}
-		last_takes_rest &= targets.back() != nullptr;
+		last_takes_rest &= !targets.empty() && targets.back() != nullptr;
 		while (!targets.empty() && !targets.back()) {
 			targets.pop_back();
 		}
@@ -86,6 +87,8 @@ private:
 
 	void Decode(optional<string_view> text, Vector &target, idx_t row, idx_t level) {
 		const auto type = target.GetType().id();
+		// A key that was dropped may have left a NULL here.
+		FlatVector::Validity(target).SetValid(row);
 		if (!text || *text == null_text) {
 			FlatVector::SetNull(target, row, true);
 		} else if (type == LogicalTypeId::STRUCT) {
@@ -110,7 +113,7 @@ private:
 	void DecodeElements(optional<string_view> rest, Vector &target, idx_t row, idx_t level) {
 		const auto first = ListVector::GetListSize(target);
 		auto next = first;
-		vector<Value> keys;
+		value_set_t keys;
 		while (auto element = Take(rest, level)) {
 			ListVector::Reserve(target, next + 1);
 			if (target.GetType().id() == LogicalTypeId::LIST) {
@@ -119,10 +122,8 @@ private:
 			}
 			// Hive drops a NULL key, and keeps the first of equal ones.
 			auto &key_vector = MapVector::GetKeys(target);
-			FlatVector::Validity(key_vector).SetValid(next);
 			Decode(Take(element, level + 1), key_vector, next, level + 2);
-			if (auto key = key_vector.GetValue(next); !key.IsNull() && std::ranges::count(keys, key) == 0) {
-				keys.push_back(std::move(key));
+			if (auto key = key_vector.GetValue(next); !key.IsNull() && keys.insert(std::move(key)).second) {
 				Decode(element, MapVector::GetValues(target), next++, level + 2);
 			}
 		}

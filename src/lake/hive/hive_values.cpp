@@ -1,5 +1,6 @@
 #include "lake/hive/hive_values.hpp"
 
+#include "common/json.hpp"
 #include "common/text.hpp"
 #include "formats/text_values.hpp"
 
@@ -157,20 +158,6 @@ void ParseHiveScalar(ClientContext &context, string_view text, Vector &target, i
 	}
 }
 
-string UnescapePathName(string_view name) {
-	string text;
-	for (idx_t i = 0; i < name.size(); i++) {
-		const bool is_escape =
-		    name[i] == '%' && i + 2 < name.size() && ConsistsOf(name.substr(i + 1, 2), "0123456789abcdefABCDEF");
-		text +=
-		    is_escape
-		        ? static_cast<char>(StringUtil::GetHexValue(name[i + 1]) << 4 | StringUtil::GetHexValue(name[i + 2]))
-		        : name[i];
-		i += is_escape ? 2 : 0;
-	}
-	return text;
-}
-
 Constants ParsePartitionName(ClientContext &context, string_view name, const vector<Field> &columns) {
 	Constants values;
 	for (auto part : std::views::split(name, '/')) {
@@ -179,7 +166,7 @@ Constants ParsePartitionName(ClientContext &context, string_view name, const vec
 			throw BadRecord("it has more levels than the table has partition columns");
 		}
 		auto &column = columns[values.size()];
-		auto text = UnescapePathName(level.substr(level.find('=') + 1));
+		auto text = UnescapeName(string(level.substr(level.find('=') + 1)));
 		text.erase(column.is_padded ? text.find_last_not_of(' ') + 1 : text.size());
 		Vector value(column.type, idx_t {1});
 		if (text == "__HIVE_DEFAULT_PARTITION__") {

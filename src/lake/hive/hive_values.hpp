@@ -15,7 +15,4 @@ void ParseHiveScalar(ClientContext &context, string_view text, Vector &target, i
 //! The values in a partition's name, such as `day=2026-01-31/city=S%C3%A3o`, or in the start of one.
 Constants ParsePartitionName(ClientContext &context, string_view name, const vector<Field> &columns);
 
-//! Undoes the `%XX` of a partition's folder.
-string UnescapePathName(string_view name);
-
 } // namespace keyjoin

@@ -10,7 +10,7 @@ namespace keyjoin {
 
 static string PartitionColumnOf(const FolderEntry &entry) {
 	const auto equals = entry.name.find('=');
-	return entry.is_folder && equals != string::npos ? UnescapePathName(entry.name.substr(0, equals)) : "";
+	return entry.is_folder && equals != string::npos ? UnescapeName(entry.name.substr(0, equals)) : "";
 }
 
 namespace {

@@ -1,7 +1,6 @@
 #include "lake/hudi/hudi_partitions.hpp"
 
 #include "formats/text_values.hpp"
-#include "lake/hive/hive_values.hpp"
 #include "lake/statement_scope.hpp"
 
 namespace keyjoin {
@@ -19,7 +18,7 @@ optional<Value> HudiFolderNames::ValueOf(const HudiPartitionKey &key, string_vie
 		return std::nullopt;
 	}
 	folder.remove_prefix(config.has_names_in_folders ? key.name.size() + 1 : 0);
-	const auto text = config.has_escaped_folders ? UnescapePathName(folder) : string(folder);
+	const auto text = config.has_escaped_folders ? UnescapeName(string(folder)) : string(folder);
 	const bool has_no_other_source = config.drops_partition_columns;
 	// An empty string goes where NULL does.
 	if (text == "__HIVE_DEFAULT_PARTITION__" || (text == "default" && config.version < 5)) {

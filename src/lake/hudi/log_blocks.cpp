@@ -30,9 +30,12 @@ public:
 			throw BadRecord("it has " + to_string(file.size) + " of the " + to_string(log.committed_bytes) +
 			                " bytes that were committed");
 		}
-		for (idx_t start = 0; start < file.size;) {
+		for (idx_t start = 0, torn_count = 0; start < file.size;) {
 			const auto first = file.Read(start, std::min<idx_t>(MAGIC.size(), file.size - start));
 			const auto end = first == MAGIC ? EndOfWholeBlock(start) : std::nullopt;
+			if (!end && ++torn_count > MAX_TORN_BLOCKS) {
+				throw BadRecord("more than " + to_string(MAX_TORN_BLOCKS) + " blocks are cut short");
+			}
 			limit = end ? *end : NextMagic(start + 1);
 			if (first != MAGIC && limit - start >= MAGIC.size()) {
 				throw BadRecord("there is no log block at byte " + to_string(start));
@@ -47,6 +50,8 @@ public:
 private:
 	static constexpr string_view MAGIC = "#HUDI#";
 	static constexpr idx_t SIZE_BYTES = 8;
+	//! Each stands for a writer that died, and costs a search.
+	static constexpr idx_t MAX_TORN_BLOCKS = 1000;
 	enum HeaderKey : uint8_t { INSTANT = 0, TARGET_INSTANT = 1, SCHEMA = 2, COMMAND = 3, SUMMED_UP = 4, PARTIAL = 7 };
 
 	uint64_t NumberAt(idx_t offset, idx_t byte_count) const {

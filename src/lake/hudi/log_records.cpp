@@ -152,6 +152,9 @@ private:
 		if (value.type().IsIntegral() && (IsTimestamp(column.type) || column.type.id() == LogicalTypeId::DATE)) {
 			const hugeint_t unit = schema.in_milliseconds.contains(column.name) ? Interval::MICROS_PER_MSEC : 1;
 			const auto number = Hugeint::Cast<int64_t>(unit * value.GetValue<int64_t>());
+			if (column.type.id() == LogicalTypeId::DATE && !std::in_range<int32_t>(number)) {
+				throw BadRecord("a delete's ordering value is no DATE");
+			}
 			return column.type.id() == LogicalTypeId::TIMESTAMP_TZ ? Value::TIMESTAMPTZ(timestamp_tz_t(number))
 			                                                       : Value::Numeric(column.type, number);
 		}

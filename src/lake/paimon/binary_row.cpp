@@ -5,6 +5,7 @@
 #include "formats/text_values.hpp"
 #include "lake/files/legacy_time.hpp"
 #include "lake/files/positions.hpp"
+#include "lake/files/reshape.hpp"
 #include "lake/murmur3.hpp"
 
 namespace keyjoin {
@@ -42,9 +43,10 @@ string_view BinaryRow::Part(idx_t offset, idx_t size) const {
 }
 
 string_view BinaryRow::VariablePart(string_view slot) const {
-	if (const auto last = static_cast<uint8_t>(slot.back()); last >= INLINE_MARK) {
+	if (const idx_t last = static_cast<uint8_t>(slot.back()); last >= INLINE_MARK && last - INLINE_MARK < SLOT_BYTES) {
 		return slot.substr(0, last - INLINE_MARK);
 	}
+	// With any other mark, the offset lies beyond every row.
 	return Part(LittleEndian<uint32_t>(slot.substr(4)), LittleEndian<uint32_t>(slot));
 }
 
@@ -55,7 +57,7 @@ Value BinaryRow::TimestampIn(string_view slot, const BinaryColumn &column) const
 	const int64_t nanos = is_compact ? 0 : LittleEndian<uint32_t>(slot);
 	const auto per_milli = UnitsPerMilli(column.type);
 	int64_t units = 0;
-	if (__builtin_mul_overflow(millis, per_milli, &units) ||
+	if (nanos >= Interval::NANOS_PER_MSEC || __builtin_mul_overflow(millis, per_milli, &units) ||
 	    __builtin_add_overflow(units, nanos * per_milli / Interval::NANOS_PER_MSEC, &units)) {
 		throw BadRecord("a timestamp is out of range");
 	}
@@ -96,8 +98,7 @@ Value BinaryRow::Get(idx_t position, const BinaryColumn &column) const {
 	case DATE:
 		return Value::DATE(date_t(LittleEndian<int32_t>(slot)));
 	case TIME:
-		return Value::TIME(
-		    dtime_t(LittleEndian<uint32_t>(slot) * Interval::MICROS_PER_MSEC % Interval::MICROS_PER_DAY));
+		return Reshape(Value::INTEGER(LittleEndian<int32_t>(slot)), type);
 	case TIMESTAMP:
 	case TIMESTAMP_NS:
 	case TIMESTAMP_TZ:
