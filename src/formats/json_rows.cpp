@@ -1,8 +1,8 @@
 #include "formats/json_rows.hpp"
 
 #include "common/text.hpp"
-#include "formats/text_encoding.hpp"
 #include "duckdb/common/types/value_map.hpp"
+#include "formats/text_encoding.hpp"
 
 #include <simdjson.h>
 

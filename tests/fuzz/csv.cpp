@@ -10,10 +10,12 @@ void FuzzCsv(string_view input) {
 	const auto first = TakeByte(input);
 	const RecordFields fields {columns.fields[first % columns.fields.size()],
 	                           columns.fields[(first + 1) % columns.fields.size()]};
-	const auto reader = ReadCsv(FuzzContext(), {SourceOf(input), true}, fields, {fields[0].first, fields[1].first}, "");
+	const auto reader = ReadCsv({SourceOf(input), true}, {fields[0].first, fields[1].first});
 	Accepts<BadRecord>([&] {
-		while (const auto record = reader->Next()) {
-			if (Accepts<BadRecord>([&] { reader->Decode(*record, 0); })) {
+		auto record = reader->Next();
+		for (idx_t i = 0; record && i < MAX_FUZZED_RECORDS; i++, record = reader->Next()) {
+			const auto decoder = DecodeCsv(FuzzContext(), reader->Header(), fields);
+			if (Accepts<BadRecord>([&] { decoder->Decode(*record, 0); })) {
 				CheckValue(fields[0].second, 0);
 				CheckValue(fields[1].second, 0);
 			}

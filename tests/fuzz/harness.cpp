@@ -88,14 +88,14 @@ void CheckRow(DataChunk &chunk, idx_t row) {
 }
 
 void CheckRows(RowCursor &cursor) {
-	// Compression makes millions of rows of a small input.
-	static constexpr idx_t MAX_CHUNKS = 3;
+	// The second meets whatever the first left behind.
+	static constexpr idx_t MAX_CHUNKS = 2;
 	for (idx_t i = 0; i < MAX_CHUNKS; i++) {
 		auto chunk = cursor.Next();
 		if (!chunk) {
 			return;
 		}
-		for (idx_t row = 0; row < chunk->size(); row++) {
+		for (idx_t row = 0; row < std::min(chunk->size(), MAX_FUZZED_RECORDS); row++) {
 			CheckRow(*chunk, row);
 		}
 	}

@@ -7,6 +7,9 @@
 // What the targets share. A target catches only the errors that its parser promises, so any other one is a fault.
 namespace keyjoin {
 
+//! Compression makes millions of records of a small input.
+inline constexpr idx_t MAX_FUZZED_RECORDS = 500;
+
 //! On a database that cannot load extensions, in a transaction.
 Connection &FuzzConnection();
 inline ClientContext &FuzzContext() {

@@ -1,24 +1,36 @@
-// A byte for how much each read gives, and text in any encoding.
+// A byte for how much each read gives, and text in any encoding, to be split into lines and into JSON records.
 #include "formats/decompression.hpp"
+#include "formats/record_reader.hpp"
 #include "targets.hpp"
 
 namespace keyjoin {
 
-static vector<string> LinesOf(string_view text, idx_t bytes_per_read) {
-	const auto source = SourceOf(text);
-	LineReader reader(
-	    [&](std::span<char> buffer) { return source(buffer.first(std::min(buffer.size(), bytes_per_read))); }, true);
-	vector<string> lines;
-	while (const auto line = reader.Next()) {
-		lines.emplace_back(*line);
+static LineReader InReadsOf(idx_t size, string_view text) {
+	return {[source = SourceOf(text), size](std::span<char> buffer) {
+		        return source(buffer.first(std::min(buffer.size(), size)));
+	        },
+	        true};
+}
+
+template <class READER>
+static vector<string> RecordsOf(READER &reader) {
+	vector<string> records;
+	for (auto record = reader.Next(); record && records.size() < MAX_FUZZED_RECORDS; record = reader.Next()) {
+		records.emplace_back(*record);
 	}
-	return lines;
+	return records;
 }
 
 void FuzzLineReader(string_view input) {
-	const idx_t bytes_per_read = TakeByte(input) + 1;
+	const idx_t size = TakeByte(input) + 1;
 	Accepts<BadRecord>([&] {
-		Require(LinesOf(input, bytes_per_read) == LinesOf(input, input.size()), "lines do not depend on the reads");
+		auto in_parts = InReadsOf(size, input);
+		auto at_once = InReadsOf(input.size(), input);
+		Require(RecordsOf(in_parts) == RecordsOf(at_once), "lines do not depend on the reads");
+	});
+	Accepts<BadRecord>([&] {
+		Require(RecordsOf(*ReadJson(InReadsOf(size, input))) == RecordsOf(*ReadJson(InReadsOf(input.size(), input))),
+		        "JSON records do not depend on the reads");
 	});
 }
 

@@ -1,5 +1,6 @@
 """Each target's first inputs, which are sound, and words for libFuzzer to insert. Its source says what an input holds."""
 
+import gzip
 import io
 import json
 import struct
@@ -156,6 +157,7 @@ def pg_value():
 def csv():
     yield b'\0A title\r\nSmall;id;note\r\n2;7;"a ""b""\r\nc"\r\n\r\n;8;\r\n'
     yield b"\2" + "name\tok\nZoë\ttrue\n".encode("utf-16")
+    yield b'\6day;moment\n"Sat, 31st Jan 2026";January 31, 2026 1:02 PM GMT\n20260131;2026/1/31 1:02:03\n'
     yield b"\4score,price\n1e3,-1.25\n"
     yield b"\6day|moment\r2026-01-31|2026-01-31T12:00:01.5Z\r"
     yield f"\10instant,key\n2026-01-31 12:00:01+01,{uuid.UUID(int=7)}".encode()
@@ -164,6 +166,8 @@ def csv():
 
 
 def line_reader():
+    yield b'\0[{"a": "]\\""},\r\n {"b": [1]}]\n{\n "c": {}\n}'
+    yield b"\7" + gzip.compress(b"{}\n{}", mtime=0)
     for encoding in ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"]:
         for ending in ["\n", "\r\n", "\r"]:
             yield b"\2" + ending.join(["\ufeff" * (encoding == "utf-16-be") + '"a\n"', "", "é𝄞"]).encode(encoding)
