@@ -46,14 +46,16 @@ static void OfferFilters(ClientContext &, LogicalGet &get, FunctionData *bind_da
 }
 
 namespace {
-struct BatchReadState : GlobalTableFunctionState {
+//! Local to the scan's one task, because a cancelled query waits for its tasks, but not for a global state to go.
+struct BatchReadState : LocalTableFunctionState {
 	unique_ptr<BatchRead> read;
 	vector<column_t> output_columns;
 	unique_ptr<DataChunk> page;
 };
 } // namespace
 
-static unique_ptr<GlobalTableFunctionState> StartBatchRead(ClientContext &context, TableFunctionInitInput &input) {
+static unique_ptr<LocalTableFunctionState> StartBatchRead(ExecutionContext &context, TableFunctionInitInput &input,
+                                                          GlobalTableFunctionState *) {
 	auto &relation = input.bind_data->Cast<LookupRelation>();
 	if (relation.IsLookedUp()) {
 		throw NamedError("UNSUPPORTED_FEATURE.TABLE_OPERATION", {relation.table->name});
@@ -66,12 +68,12 @@ static unique_ptr<GlobalTableFunctionState> StartBatchRead(ClientContext &contex
 	for (auto &filter : offer.filters) {
 		offer.Need(filter.column);
 	}
-	state->read = make_uniq<BatchRead>(context, relation.table, relation.options, offer);
+	state->read = make_uniq<BatchRead>(context.client, relation.table, relation.options, offer);
 	return state;
 }
 
 static void ReadPage(ClientContext &, TableFunctionInput &input, DataChunk &output) {
-	auto &state = input.global_state->Cast<BatchReadState>();
+	auto &state = input.local_state->Cast<BatchReadState>();
 	state.page = state.read->NextPage();
 	if (state.page) {
 		output.ReferenceColumns(*state.page, state.output_columns);
@@ -90,7 +92,7 @@ static InsertionOrderPreservingMap<string> DescribeRelation(TableFunctionToStrin
 }
 
 TableFunction LookupRelationFunction(const string &name) {
-	TableFunction function(name, {}, ReadPage, nullptr, StartBatchRead);
+	TableFunction function(name, {}, ReadPage, nullptr, nullptr, StartBatchRead);
 	function.projection_pushdown = true;
 	function.pushdown_complex_filter = OfferFilters;
 	function.to_string = DescribeRelation;

@@ -67,8 +67,10 @@ struct JoinSourceState {
 	unique_ptr<WindowFetch> fetching;
 };
 
-//! DuckDB creates a source's state before its sink has run, so ours waits for the first call.
-struct JoinSourceHolder : GlobalSourceState {
+//! The source has one task, and its state is local to that. A cancelled query waits for its tasks, but may free the
+//! plan before a global state goes, whose requests would still be using it.
+struct JoinSourceHolder : LocalSourceState {
+	//! Made by the first call, when the sink has run.
 	unique_ptr<JoinSourceState> state;
 };
 } // namespace
@@ -110,13 +112,13 @@ SinkFinalizeType PhysicalLookupJoin::Finalize(Pipeline &, Event &, ClientContext
 	return SinkFinalizeType::READY;
 }
 
-unique_ptr<GlobalSourceState> PhysicalLookupJoin::GetGlobalSourceState(ClientContext &) const {
+unique_ptr<LocalSourceState> PhysicalLookupJoin::GetLocalSourceState(ExecutionContext &, GlobalSourceState &) const {
 	return make_uniq<JoinSourceHolder>();
 }
 
 SourceResultType PhysicalLookupJoin::GetDataInternal(ExecutionContext &context, DataChunk &chunk,
                                                      OperatorSourceInput &input) const {
-	auto &holder = input.global_state.Cast<JoinSourceHolder>();
+	auto &holder = input.local_state.Cast<JoinSourceHolder>();
 	if (!holder.state) {
 		holder.state = make_uniq<JoinSourceState>(context.client, plan, sink_state->Cast<JoinSinkState>());
 	}
@@ -144,8 +146,8 @@ SourceResultType PhysicalLookupJoin::GetDataInternal(ExecutionContext &context, 
 	return SourceResultType::HAVE_MORE_OUTPUT;
 }
 
-InsertionOrderPreservingMap<string> PhysicalLookupJoin::ExtraSourceParams(GlobalSourceState &state,
-                                                                          LocalSourceState &) const {
+InsertionOrderPreservingMap<string> PhysicalLookupJoin::ExtraSourceParams(GlobalSourceState &,
+                                                                          LocalSourceState &state) const {
 	InsertionOrderPreservingMap<string> params;
 	for (auto &[name, value] : state.Cast<JoinSourceHolder>().state->metrics.Values()) {
 		params[name] = to_string(value);

@@ -45,8 +45,8 @@ public:
 	OrderPreservationType SourceOrder() const override {
 		return OrderPreservationType::FIXED_ORDER;
 	}
-	unique_ptr<GlobalSourceState> GetGlobalSourceState(ClientContext &context) const override;
-	InsertionOrderPreservingMap<string> ExtraSourceParams(GlobalSourceState &state, LocalSourceState &) const override;
+	unique_ptr<LocalSourceState> GetLocalSourceState(ExecutionContext &, GlobalSourceState &) const override;
+	InsertionOrderPreservingMap<string> ExtraSourceParams(GlobalSourceState &, LocalSourceState &state) const override;
 
 protected:
 	SourceResultType GetDataInternal(ExecutionContext &context, DataChunk &chunk,

@@ -4,6 +4,8 @@
 #include "fake_store.hpp"
 
 #include <fstream>
+#include <future>
+#include <latch>
 
 namespace keyjoin {
 namespace {
@@ -88,6 +90,39 @@ TEST_F(Readers, AreClosedOnCancellation) {
 	};
 	EXPECT_EQ(Join(), "Interrupted!");
 	EXPECT_EQ(store->readers_open, 0);
+}
+
+// One of DuckDB's threads is in `hold()`, and one of ours in a request for the next window that is slow to end.
+TEST_F(Readers, DoNotOutliveAnAbandonedQuery) {
+	std::promise<void> holding;
+	std::promise<void> requesting;
+	std::latch abandoned(1);
+	atomic<bool> request_has_ended = false;
+	connection.CreateVectorizedFunction<int64_t, int64_t>("hold", [&](DataChunk &input, auto &, Vector &result) {
+		if (!abandoned.try_wait()) {
+			holding.set_value();
+			abandoned.wait();
+			std::this_thread::sleep_for(100ms);
+		}
+		result.Reference(input.data[0]);
+	});
+	store->after_rows = [&](auto &request, auto &) {
+		if (request.keys.GetValue(0, request.keys.size() - 1) == Value::BIGINT(299999)) {
+			requesting.set_value();
+			abandoned.wait();
+			std::this_thread::sleep_for(500ms);
+			request_has_ended = true;
+		}
+	};
+	const auto keys = QuoteLiteral((folder / "keys.csv").string());
+	Rows("SET threads = 2; COPY (FROM range(300000) t(id)) TO " + keys);
+	const auto pending =
+	    connection.PendingQuery("SELECT hold(score) FROM stream_files(" + keys + ") JOIN fake() USING (id)");
+	EXPECT_EQ(holding.get_future().wait_for(50s), std::future_status::ready);
+	EXPECT_EQ(requesting.get_future().wait_for(50s), std::future_status::ready);
+	abandoned.count_down();
+	EXPECT_EQ(Rows("SELECT 1"), "1");
+	EXPECT_TRUE(request_has_ended);
 }
 
 TEST_F(Readers, TheGuidesExampleTellsAMissFromAFailure) {
