@@ -103,3 +103,7 @@ foreach(source IN LISTS BENCH_PROGRAMS)
 	add_executable(${name} ${source})
 	target_link_libraries(${name} PRIVATE pq hiredis rdkafka pthread)
 endforeach()
+
+if(SANITIZER)
+	include(tests/sanitizers/sanitizers.cmake)
+endif()

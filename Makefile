@@ -25,14 +25,16 @@ HIVE_METASTORE_JARS := $(call cached,hive-metastore.xml)
 
 IN_BUILD_ENV := PATH="$(BUILD_ENV)/bin:$$PATH" CCACHE_DIR="$(CACHE)/ccache" CCACHE_BASEDIR="$(CURDIR)" \
 	CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
-PYTHON := PYTHONDONTWRITEBYTECODE=1 PYTHONPATH="$(PYTHON_CLIENTS):$(CURDIR)/python" KEYJOIN_SERVERS="$(SERVERS_ENV)" \
+PYTHON_ENV := PYTHONDONTWRITEBYTECODE=1 PYTHONPATH="$(PYTHON_CLIENTS):$(CURDIR)/python" KEYJOIN_SERVERS="$(SERVERS_ENV)" \
 	KEYJOIN_SPARK_PLUGINS="$(SPARK_PLUGINS)" KEYJOIN_ICEBERG_REST="$(ICEBERG_REST_JARS)" \
 	KEYJOIN_HIVE_METASTORE="$(HIVE_METASTORE_JARS)" KEYJOIN_LAKE_SPARK="$(LAKE_SPARK_ENV)" \
-	KEYJOIN_PEER_JARS="$(PEER_JARS)" KEYJOIN_KAFKA="$(KAFKA_JARS)" KEYJOIN_DUCKDB_SOURCE="$(DUCKDB_HEADERS)" "$(BUILD_ENV)/bin/python"
+	KEYJOIN_PEER_JARS="$(PEER_JARS)" KEYJOIN_KAFKA="$(KAFKA_JARS)" KEYJOIN_DUCKDB_SOURCE="$(DUCKDB_HEADERS)"
+PYTHON := $(PYTHON_ENV) "$(BUILD_ENV)/bin/python"
 LINT := PYTHONPATH="$(PYTHON_CLIENTS)" "$(LINT_ENV)/bin/python" scripts/lint.py --build-env "$(BUILD_ENV)" \
 	--duckdb "$(DUCKDB_HEADERS)" --cache "$(CACHE)/lint-results" --jobs $(JOBS)
 
-.PHONY: build build-all bundle package check-package demo test lint format bench docs spark-plans clean build-env python-clients servers-env lake-servers peers lint-env configure
+.PHONY: build build-all bundle package check-package demo test sanitize sanitize-address sanitize-thread fuzz lint format \
+	bench docs spark-plans clean build-env python-clients servers-env lake-servers peers lint-env configure
 
 build: configure
 	@$(IN_BUILD_ENV) cmake --build build --parallel $(JOBS) --target keyjoin keyjoin_loadable
@@ -61,12 +63,23 @@ check-package: package servers-env python-clients
 test: build-all servers-env lake-servers python-clients
 	$(PYTHON) -m pytest $(PYTEST_ARGS)
 
+sanitize: sanitize-address sanitize-thread
+
+sanitize-thread: SANITIZED_TESTS := -o testpaths="$(shell grep -v '^\#' tests/sanitizers/threaded_tests.txt)"
+
+# The last line finds the reports that came after the last test, as Python exited.
+sanitize-address sanitize-thread: sanitize-%: build-env servers-env lake-servers python-clients
+	@$(call configure_in,build/$*,-DSANITIZER=$*)
+	@$(IN_BUILD_ENV) cmake --build build/$* --parallel $(JOBS) --target sanitized
+	@rm -rf build/$*/reports && mkdir build/$*/reports
+	$(PYTHON_ENV) KEYJOIN_BUILD="$(CURDIR)/build/$*" build/$*/bin/python -m pytest -p tests.sanitizers.plugin \
+		$(SANITIZED_TESTS) $(PYTEST_ARGS); status=$$?; ! grep -r '' build/$*/reports && exit $$status
+
 bench: build-all servers-env python-clients peers
 	KEYJOIN_FLINK="$(FLINK_ENV)" KEYJOIN_FLINK_JDBC="$(FLINK_JDBC_JARS)" KEYJOIN_DUCKDB_POSTGRES="$(DUCKDB_POSTGRES)" \
 		$(PYTHON) -m bench $(BENCH_ARGS)
 
 # Clang compiles against the build's own C++ library, which is the one that DuckDB was built for.
-.PHONY: fuzz
 fuzz: python-clients
 	@scripts/once.sh "$(FUZZ_ENV)" scripts/create_env.sh env/fuzz.yml "$(FUZZ_ENV)"
 	@gcc=$$(echo "$(BUILD_ENV)"/lib/gcc/*-conda-linux-gnu/*.*.*) && target=$$(basename "$$(dirname "$$gcc")") && \
@@ -92,13 +105,15 @@ spark-plans: servers-env
 clean:
 	rm -rf build dist
 
-# A build folder that was configured for another environment would keep using it.
+# Takes a folder and CMake's options. A folder that was configured for another environment would keep using it.
+configure_in = [ -e $(1)/build.ninja ] && [ "$$(cat $(1)/environment 2>/dev/null)" = "$(BUILD_ENV) $(DUCKDB_HEADERS)" ] || { \
+	$(IN_BUILD_ENV) cmake --fresh --log-level=WARNING -S . -B $(1) -G Ninja -DCMAKE_BUILD_TYPE=Release $(2) \
+		-DCMAKE_CXX_COMPILER="$$(echo "$(BUILD_ENV)"/bin/*-conda-linux-gnu-g++)" -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
+		-DCMAKE_LINKER_TYPE=MOLD -DCMAKE_PREFIX_PATH="$(BUILD_ENV)" -DDUCKDB_HEADERS="$(DUCKDB_HEADERS)" && \
+	echo "$(BUILD_ENV) $(DUCKDB_HEADERS)" > $(1)/environment; }
+
 configure: build-env
-	@[ -e build/build.ninja ] && [ "$$(cat build/environment 2>/dev/null)" = "$(BUILD_ENV) $(DUCKDB_HEADERS)" ] || { \
-		$(IN_BUILD_ENV) cmake --fresh --log-level=WARNING -S . -B build -G Ninja -DCMAKE_BUILD_TYPE=Release \
-			-DCMAKE_CXX_COMPILER="$$(echo "$(BUILD_ENV)"/bin/*-conda-linux-gnu-g++)" -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
-			-DCMAKE_LINKER_TYPE=MOLD -DCMAKE_PREFIX_PATH="$(BUILD_ENV)" -DDUCKDB_HEADERS="$(DUCKDB_HEADERS)" && \
-		echo "$(BUILD_ENV) $(DUCKDB_HEADERS)" > build/environment; }
+	@$(call configure_in,build)
 
 build-env:
 	@scripts/once.sh "$(BUILD_ENV)" scripts/create_env.sh env/build.yml "$(BUILD_ENV)"

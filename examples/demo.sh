@@ -4,7 +4,7 @@ set -euo pipefail
 examples=$(cd "$(dirname "$0")" && pwd)
 # In the archive, or in a checkout.
 keyjoin=$examples/../bin/keyjoin
-[ -x "$keyjoin" ] || keyjoin=$examples/../build/bin/keyjoin
+[ -x "$keyjoin" ] || keyjoin=${KEYJOIN_BUILD:-$examples/../build}/bin/keyjoin
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"

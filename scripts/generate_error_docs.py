@@ -4,9 +4,9 @@ import itertools
 import json
 import re
 import subprocess
-from pathlib import Path
 
-KEYJOIN = Path(__file__).resolve().parent.parent / "build/bin/keyjoin"
+from keyjoin._files import program_path
+
 INTRODUCTION = """\
 # Errors
 
@@ -27,7 +27,7 @@ def cell(text: str) -> str:
 
 
 def main() -> None:
-    command = [str(KEYJOIN), "sql", "--format", "json", "FROM keyjoin_errors()"]
+    command = [str(program_path()), "sql", "--format", "json", "FROM keyjoin_errors()"]
     errors = [json.loads(line) for line in subprocess.check_output(command).splitlines()]
 
     def heading(error: dict[str, str]) -> str:

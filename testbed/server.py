@@ -14,7 +14,8 @@ from typing import Any, Self
 
 HOST = "127.0.0.1"
 ROOT = Path(__file__).resolve().parent.parent
-KEYJOIN = ROOT / "build/bin/keyjoin"
+BUILD = Path(os.environ.get("KEYJOIN_BUILD", ROOT / "build"))
+KEYJOIN = BUILD / "bin/keyjoin"
 
 
 def server_program(name: str) -> Path:

@@ -4,9 +4,9 @@ import subprocess
 
 import pytest
 
-from testbed.server import ROOT
+from testbed.server import BUILD
 
-PROGRAM = ROOT / "build/bin/keyjoin_tests"
+PROGRAM = BUILD / "bin/keyjoin_tests"
 
 
 def case_names():

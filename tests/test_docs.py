@@ -3,7 +3,7 @@ import shlex
 import subprocess
 from pathlib import Path
 
-from testbed.server import ROOT
+from testbed.server import BUILD, KEYJOIN, ROOT
 from tests.support.jobs import output_rows
 
 PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
@@ -25,7 +25,7 @@ def test_the_job_in_the_readme(postgres):
     Path("incoming/a.json").write_text('{"id": 1, "customer_id": 7, "amount": 2.5}\n{"id": 2, "customer_id": 8}\n')
     attach = postgres.attach_sql().replace(" AS db ", " AS shop ")
     Path("job.sql").write_text(re.sub(r"ATTACH [^;]*", attach, readme_code("sql")))
-    subprocess.run([ROOT / "build/bin/keyjoin", "run", "job.sql"], check=True)
+    subprocess.run([KEYJOIN, "run", "job.sql"], check=True)
     assert output_rows() == [(1, 7, 2.5, "Al", "gold"), (2, 8, None, None, None)]
 
 
@@ -33,6 +33,7 @@ def test_the_commands_in_the_readme():
     """make only plans its targets, as one of them runs this test."""
     for line in readme_code("sh").splitlines():
         program, *arguments = shlex.split(line, comments=True)
+        program = BUILD / program.removeprefix("build/") if program.startswith("build/") else program
         dry_run = ["--dry-run"] if program == "make" else []
         assert subprocess.run([program, *dry_run, *arguments], cwd=ROOT, capture_output=True, check=True).stdout
 

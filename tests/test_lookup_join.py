@@ -78,6 +78,7 @@ def test_all_nans_are_one_key_and_so_are_both_zeros(engine, postgres):
     assert engine.metrics()["lookup.keys"] == 2
 
 
+@pytest.mark.not_sanitized(reason="the sanitizer's own memory would count")
 def test_five_million_matches_of_one_key_do_not_stay_in_memory(engine, postgres):
     postgres.execute(
         "CREATE VIEW many AS SELECT 1::bigint AS k, generate_series(1, 5000000) AS n, repeat('x', 100) AS text"

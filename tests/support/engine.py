@@ -8,7 +8,7 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from testbed.server import ROOT
+from testbed.server import BUILD
 
 
 def literal(text):
@@ -35,7 +35,7 @@ def raises_named(name, *fragments):
 class Engine:
     def __init__(self, database=":memory:"):
         self.connection = duckdb.connect(database, config={"allow_unsigned_extensions": True})
-        self.connection.execute(f"LOAD {literal(ROOT / 'build/keyjoin.duckdb_extension')}")
+        self.connection.execute(f"LOAD {literal(BUILD / 'keyjoin.duckdb_extension')}")
         self.connection.execute("SET TimeZone = 'UTC'; SET threads = 4")
 
     def __enter__(self):

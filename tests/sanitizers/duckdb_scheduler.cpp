@@ -1,0 +1,129 @@
+// libduckdb is not instrumented, so ThreadSanitizer sees its locks but not its atomics. These functions wrap those in
+// which DuckDB's scheduler hands work from one thread to another by an atomic, and announce the same order. Suppressing
+// the reports about DuckDB's threads instead would hide the races of our operators, which run on them.
+
+#include "duckdb/common/enums/pending_execution_result.hpp"
+#include "duckdb/parallel/event.hpp"
+#include "duckdb/parallel/executor_task.hpp"
+
+#include <dlfcn.h>
+
+using duckdb::Event;
+using duckdb::Executor;
+using duckdb::ExecutorTask;
+using TaskPointer = duckdb::shared_ptr<duckdb::Task>;
+
+// What a thread did before it releases an address comes before what another does after acquiring it.
+void Release(const void *address) asm("__tsan_release");
+void Acquire(const void *address) asm("__tsan_acquire");
+
+// Python's DuckDB is a second copy of the same code, so libduckdb's functions serve for it too.
+static void *FindOriginal(const char *symbol) {
+	auto *function = dlsym(dlopen("libduckdb.so", RTLD_NOW), symbol);
+	if (!function) {
+		std::abort();
+	}
+	return function;
+}
+
+template <auto WRAPPER>
+static const char *const SYMBOL = nullptr;
+
+template <auto WRAPPER>
+static auto Original() {
+	static const auto function = reinterpret_cast<decltype(WRAPPER)>(FindOriginal(SYMBOL<WRAPPER>));
+	return function;
+}
+
+// A member function's first parameter is its object, and a class that is passed by value arrives as a reference.
+#define WRAP(symbol, RESULT, Name, ...)                                                                                \
+	[[gnu::visibility("default")]] RESULT Name(__VA_ARGS__) asm(symbol);                                               \
+	template <>                                                                                                        \
+	const char *const SYMBOL<Name> = symbol;                                                                           \
+	RESULT Name(__VA_ARGS__)
+
+// NOLINTBEGIN(misc-use-internal-linkage): the dynamic linker calls these, by their labels
+
+// A task runs after it was queued.
+
+WRAP("_ZN6duckdb15ConcurrentQueue7EnqueueERNS_13ProducerTokenENS_10shared_ptrINS_4TaskELb1EEE", void, Enqueue,
+     void *queue, void *token, TaskPointer &task) {
+	Release(task.get());
+	Original<Enqueue>()(queue, token, task);
+}
+
+WRAP("_ZN6duckdb15ConcurrentQueue11EnqueueBulkERNS_13ProducerTokenERNS_6vectorINS_10shared_ptrINS_"
+     "4TaskELb1EEELb1ESaIS6_EEE",
+     void, EnqueueBulk, void *queue, void *token, duckdb::vector<TaskPointer> &tasks) {
+	for (auto &task : tasks) {
+		Release(task.get());
+	}
+	Original<EnqueueBulk>()(queue, token, tasks);
+}
+
+WRAP("_ZN6duckdb15ConcurrentQueue7DequeueERNS_10shared_ptrINS_4TaskELb1EEE", bool, Dequeue, void *queue,
+     TaskPointer &task) {
+	const auto found = Original<Dequeue>()(queue, task);
+	if (found) {
+		Acquire(task.get());
+	}
+	return found;
+}
+
+// An event is scheduled after its dependencies, and finishes after its tasks.
+
+WRAP("_ZN6duckdb5Event18CompleteDependencyEv", void, CompleteDependency, Event &event) {
+	Release(&event);
+	Original<CompleteDependency>()(event);
+}
+
+WRAP("_ZN6duckdb8Pipeline8ScheduleERNS_10shared_ptrINS_5EventELb1EEE", void, SchedulePipeline, void *pipeline,
+     duckdb::shared_ptr<Event> &event) {
+	Acquire(event.get());
+	Original<SchedulePipeline>()(pipeline, event);
+}
+
+WRAP("_ZN6duckdb5Event8SetTasksENS_6vectorINS_10shared_ptrINS_4TaskELb1EEELb1ESaIS4_EEE", void, SetTasks, Event &event,
+     void *tasks) {
+	Acquire(&event);
+	Original<SetTasks>()(event, tasks);
+}
+
+WRAP("_ZN6duckdb5Event10FinishTaskEv", void, FinishTask, Event &event) {
+	Release(&event);
+	Original<FinishTask>()(event);
+}
+
+WRAP("_ZN6duckdb5Event6FinishEv", void, FinishEvent, Event &event) {
+	struct OpenEvent : Event {
+		using Event::executor;
+	};
+	Acquire(&event);
+	Release(&static_cast<OpenEvent &>(event).executor);
+	Original<FinishEvent>()(event);
+}
+
+// A query ends after its events or, if it is cancelled, after its tasks.
+
+WRAP("_ZN6duckdb8Executor11ExecuteTaskEb", duckdb::PendingExecutionResult, ExecuteTask, Executor &executor,
+     bool dry_run) {
+	const auto result = Original<ExecuteTask>()(executor, dry_run);
+	if (result == duckdb::PendingExecutionResult::EXECUTION_FINISHED) {
+		Acquire(&executor);
+	}
+	return result;
+}
+
+WRAP("_ZN6duckdb12ExecutorTaskD2Ev", void, DestroyTask, ExecutorTask &task) {
+	Release(&task.executor);
+	Acquire(&task.executor);
+	Original<DestroyTask>()(task);
+}
+
+WRAP("_ZN6duckdb8Executor11CancelTasksEv", void, CancelTasks, Executor &executor) {
+	Acquire(&executor);
+	Original<CancelTasks>()(executor);
+	Acquire(&executor);
+}
+
+// NOLINTEND(misc-use-internal-linkage)
