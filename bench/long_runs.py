@@ -57,7 +57,7 @@ class Pipeline:
         return int((self.proc / "statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
 
     def descriptors(self) -> int:
-        return len(os.listdir(self.proc / "fd"))
+        return len(list((self.proc / "fd").iterdir()))
 
 
 def job(postgres: Postgres, source: str, options: str = "") -> str:

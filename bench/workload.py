@@ -30,7 +30,8 @@ def check_enriched(rows: str, events: int, customers: int) -> None:
     """Each event is there once, and its customer's columns follow from the id."""
     expected = (
         f"if(customer_id <= {customers}, ('customer-' || customer_id,"
-        " ['bronze', 'silver', 'gold', 'platinum'][1 + customer_id % 4], (customer_id * 7 % 1000) / 10), (NULL, NULL, NULL))"
+        " ['bronze', 'silver', 'gold', 'platinum'][1 + customer_id % 4], (customer_id * 7 % 1000) / 10),"
+        " (NULL, NULL, NULL))"
     )
     counts = (
         f"count(*), count(DISTINCT event_id), count(*) FILTER ((name, tier, score) IS NOT DISTINCT FROM {expected})"

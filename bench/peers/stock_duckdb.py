@@ -14,7 +14,8 @@ from testbed.postgres import Postgres
 # The extension does not pass a join's keys on to PostgreSQL, whatever the threshold. A user could paste them in.
 PASTE_KEYS = """
     SET VARIABLE lookup = (
-        SELECT 'SELECT * FROM customers WHERE id = ANY(''{' || array_to_string(list_sort(list(DISTINCT customer_id)), ',') || '}'')'
+        SELECT 'SELECT * FROM customers WHERE id = ANY(''{'
+            || array_to_string(list_sort(list(DISTINCT customer_id)), ',') || '}'')'
         FROM events)"""
 WITH_PASTED_KEYS = ENRICHED.replace("db.customers", "postgres_query('db', getvariable('lookup'))")
 

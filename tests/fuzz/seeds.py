@@ -1,4 +1,4 @@
-"""Each target's first inputs, which are sound, and words for libFuzzer to insert. Its source says what an input holds."""
+"""Each target's first, sound inputs, and words for libFuzzer to insert. Its source says what an input holds."""
 
 import gzip
 import io
@@ -28,8 +28,8 @@ def hints():
 
 def create_pipeline():
     yield b"CREATE PIPELINE p INTO 'out' WITH (format = csv, trigger = '5s', partition_by = (a, b)) AS SELECT 1;"
-    yield b"EXPLAIN CREATE PIPELINE \"a b\" INTO E'\\x41' WITH (config = {a: 'b'}, size = '64MB', count = 1 + 2) AS FROM t"
-    yield b"create pipeline p into $$x$$ with (config = MAP {'a': 1}, partition_by = ['a'], /* c */) as select /*+ H */ 1"
+    yield b"EXPLAIN CREATE PIPELINE \"a b\" INTO E'\\x41' WITH (config = {a: 'b'}, size = '64MB', n = 1 + 2) AS FROM t"
+    yield b"create pipeline p into $$x$$ with (config = MAP {'a': 1}, partition_by = ['a'], /**/) as select /*+ H */ 1"
 
 
 def checkpoint():
