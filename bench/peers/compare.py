@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from bench.chart import bar_chart
@@ -40,8 +41,8 @@ def spark_rates(postgres: Postgres, files: list[Path]) -> dict[str, Rates]:
         by_hand, jdbc = spark.join_by_hand(postgres), spark.jdbc_join(session, postgres)
         spark.rows_per_second(session, by_hand, files)  # warms the JVM
         return {
-            "Spark, by hand": at_each_size(files, lambda *input_: spark.rows_per_second(session, by_hand, *input_)),
-            "Spark, JDBC": at_each_size(files, lambda *input_: spark.rows_per_second(session, jdbc, *input_), True),
+            "Spark, by hand": at_each_size(files, partial(spark.rows_per_second, session, by_hand)),
+            "Spark, JDBC": at_each_size(files, partial(spark.rows_per_second, session, jdbc), scans=True),
         }
 
 
@@ -53,7 +54,7 @@ def measure(postgres: Postgres, folder: Path, rounds: int) -> dict[str, Rates]:
         return at_each_size(files, lambda _, size: EVENTS / time_keyjoin(postgres.url(), folder, "", size).seconds)
 
     def duckdb_rates(pastes: bool) -> Rates:
-        return at_each_size(files, lambda *input_: stock_duckdb.rows_per_second(postgres, *input_, pastes), not pastes)
+        return at_each_size(files, partial(stock_duckdb.rows_per_second, postgres, pastes_keys=pastes), not pastes)
 
     time_keyjoin(postgres.url(), folder)  # warms PostgreSQL's buffers
     ours = [keyjoin_round() for _ in range((rounds + 1) // 2)]

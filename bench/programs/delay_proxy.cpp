@@ -12,11 +12,13 @@
 
 using Clock = std::chrono::steady_clock;
 
+namespace {
 struct Packet {
 	Clock::time_point due;
 	//! Empty at the end of the stream.
 	std::string bytes;
 };
+} // namespace
 
 static void Relay(int from, int to, Clock::duration delay) {
 	const int on = 1;

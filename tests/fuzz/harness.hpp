@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/error.hpp"
+#include "duckdb/main/connection.hpp"
 #include "formats/json_rows.hpp"
 #include "lake/files/file_reader.hpp"
 

@@ -71,7 +71,7 @@ bool FolderWatch::AddFolder(const string &prefix, vector<string> *files) {
 	}
 	prefixes[watch] = prefix;
 	has_too_many_folders = prefixes.size() > MAX_FOLDERS;
-	const bool goes_deeper = static_cast<idx_t>(std::ranges::count(prefix, '/')) < depth;
+	const bool goes_deeper = std::cmp_less(std::ranges::count(prefix, '/'), depth);
 	if (!goes_deeper && !files) {
 		return !has_too_many_folders;
 	}
@@ -130,7 +130,7 @@ bool FolderWatch::Handle(int watch, uint32_t event, const string &entry, vector<
 		return true;
 	}
 	if ((event & IN_ISDIR) != 0) {
-		const bool is_wanted = static_cast<idx_t>(std::ranges::count(name, '/')) < depth;
+		const bool is_wanted = std::cmp_less(std::ranges::count(name, '/'), depth);
 		return (event & (IN_CREATE | IN_MOVED_TO)) == 0 || !is_wanted || AddFolder(name + "/", &finished);
 	}
 	if ((event & IN_MODIFY) != 0) {
