@@ -24,7 +24,8 @@ CUSTOMERS = 100_000
 FILES = 100_000
 BATCHES = 100_000
 TIMED_BATCHES = 200
-IDLE_SECONDS = 120
+# A large folder is listed again only every few minutes, so a shorter time would miss that cost or overstate it.
+IDLE_SECONDS = 300
 
 
 class Pipeline:
