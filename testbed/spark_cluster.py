@@ -63,10 +63,11 @@ class SparkDaemon(Server):
 
 @contextlib.contextmanager
 def spark_session(master: str, settings: dict[str, str]) -> Iterator[Any]:
-    """Once in a process, because PySpark does not start a second JVM."""
+    """In a JVM of its own, which ends with it."""
     earlier_environment, earlier_handler = dict(os.environ), signal.getsignal(signal.SIGINT)
     os.environ.update(spark_environment())
     sys.path += map(str, spark_home().glob("python/lib/*.zip"))
+    from pyspark import SparkContext
     from pyspark.sql import SparkSession
 
     common = {"spark.driver.host": HOST, "spark.ui.enabled": "false", "spark.ui.showConsoleProgress": "false"}
@@ -79,6 +80,8 @@ def spark_session(master: str, settings: dict[str, str]) -> Iterator[Any]:
         session.stop()
         jvm.terminate()
         jvm.wait()
+        # Otherwise the next session would try the JVM that has ended.
+        SparkContext._gateway = SparkContext._jvm = None
         os.environ.clear()
         os.environ.update(earlier_environment)
         signal.signal(signal.SIGINT, earlier_handler)
