@@ -158,7 +158,10 @@ idx_t BatchRunner::Backlog() const {
 }
 
 void BatchRunner::RunBatch(const Cancellation &cancellation) {
-	for (bool has_more = IsReplayable(); has_more && queue->HasRoom() && Backlog() > 0;) {
+	const auto is_behind = [](auto &input) {
+		return input.cursor->IsBehind();
+	};
+	for (bool has_more = IsReplayable(); has_more && queue->HasRoom() && std::ranges::any_of(inputs, is_behind);) {
 		has_more = TakeInput({}, cancellation);
 	}
 	const auto staged = queue->StageFirst(last_commit.batch + 1, cancellation);

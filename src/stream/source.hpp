@@ -57,6 +57,10 @@ public:
 	virtual bool HasEnded() const = 0;
 	//! How much known input `Next` has not handed out, in the source's `backlog_unit`.
 	virtual idx_t Backlog() const = 0;
+	//! Whether input was left over when the last batch was full, so that the next is worth running beside it.
+	virtual bool IsBehind() const {
+		return Backlog() > 0;
+	}
 };
 
 //! Takes a record that cannot be read: where it is, its bytes, and why. Throws, unless the record is set aside.

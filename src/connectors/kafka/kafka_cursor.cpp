@@ -93,6 +93,7 @@ public:
 		handed_out = positions;
 		handed_out_at = Clock::now();
 		gathered->offsets = ToJson(positions);
+		was_batch_full = IsBatchFull();
 		return std::exchange(gathered, make_shared_ptr<KafkaBatch>());
 	}
 
@@ -112,6 +113,11 @@ public:
 			backlog += std::max<int64_t>(high - position, 0);
 		}
 		return static_cast<idx_t>(backlog);
+	}
+
+	//! A live topic is always a few messages ahead. A batch for those would put a commit before the ones that follow.
+	bool IsBehind() const override {
+		return was_batch_full && Backlog() > 0;
 	}
 
 private:
@@ -234,14 +240,18 @@ private:
 		next_look_at = Clock::now() + 500ms;
 	}
 
-	void Gather(Duration max_wait, const Cancellation &cancellation) {
+	bool IsBatchFull() const {
 		static constexpr idx_t MAX_BATCH_BYTES = idx_t {64} << 20;
+		return gathered->message_count >= source.max_rows || gathered->byte_count >= MAX_BATCH_BYTES;
+	}
+
+	void Gather(Duration max_wait, const Cancellation &cancellation) {
 		// Under a backlog, a batch waits for the fetches that fill it. Otherwise it takes what has arrived.
 		static constexpr idx_t WORTH_WAITING_FOR = 5000;
 		const auto give_up_at = Clock::now() + (ends ? 1s : 200ms);
 		current = {};
 		auto wait = max_wait;
-		while (gathered->message_count < source.max_rows && gathered->byte_count < MAX_BATCH_BYTES && !IsAtEnd()) {
+		while (!IsBatchFull() && !IsAtEnd()) {
 			cancellation.Check();
 			if (Poll(wait)) {
 				wait = {};
@@ -328,6 +338,7 @@ private:
 	shared_ptr<KafkaBatch> gathered = make_shared_ptr<KafkaBatch>();
 
 	bool has_started = false;
+	bool was_batch_full = false;
 	Clock::time_point handed_out_at;
 	Clock::time_point next_look_at;
 	optional<Clock::time_point> failing_since;
