@@ -4,7 +4,6 @@
 // For clang-tidy, which runs without CMake's definitions.
 #ifndef REPORTS
 #define REPORTS
-#define FOLDER
 #endif
 
 // Python does not free all that it holds when it exits. When it forks, its libraries' allocators take all their locks,
@@ -30,8 +29,7 @@ const char *__ubsan_default_options() {
 }
 
 const char *__tsan_default_options() {
-	return "log_path='" REPORTS "/thread' handle_abort=1 suppressions='" FOLDER
-	       "/thread.supp'" ONLY_IN_PYTHON(" detect_deadlocks=0");
+	return "log_path='" REPORTS "/thread' handle_abort=1" ONLY_IN_PYTHON(" detect_deadlocks=0");
 }
 }
 #pragma GCC visibility pop

@@ -12,7 +12,7 @@ endif()
 
 foreach(options sanitizer_options python_sanitizer_options)
 	add_library(${options} OBJECT ${CMAKE_CURRENT_LIST_DIR}/options.cpp)
-	target_compile_definitions(${options} PRIVATE REPORTS="${CMAKE_BINARY_DIR}/reports" FOLDER="${CMAKE_CURRENT_LIST_DIR}")
+	target_compile_definitions(${options} PRIVATE REPORTS="${CMAKE_BINARY_DIR}/reports")
 	# Beside AddressSanitizer, GCC's shared libubsan ignores log_path. A private copy obeys it.
 	target_link_options(${options} INTERFACE -static-libubsan LINKER:--exclude-libs,libubsan.a)
 endforeach()
