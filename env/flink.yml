@@ -1,4 +1,4 @@
-# Flink, for the benchmark. Its JDBC connector is in peers.xml.
+# Flink, for the benchmark. Its JDBC connector is in flink-jdbc.xml.
 channels: [conda-forge]
 dependencies:
   - apache-flink-libraries=2.2
