@@ -7,6 +7,12 @@ import pytest
 
 from testbed.server import BUILD
 
+# Set on import, because a conftest.py may load these libraries before any hook runs.
+# The sanitizers cannot see into Arrow's own allocator.
+os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"
+# Polars' allocator would start a thread behind ThreadSanitizer's back, which crashes it.
+os.environ["_RJEM_MALLOC_CONF"] = "background_thread:false"
+
 bytes_seen = collections.Counter()
 
 
@@ -18,13 +24,6 @@ def take_new_reports():
         if text:
             reports.append(f"{file}:\n{text.decode(errors='replace')}")
     return reports
-
-
-def pytest_configure():
-    # The sanitizers cannot see into Arrow's own allocator.
-    os.environ["ARROW_DEFAULT_MEMORY_POOL"] = "system"
-    # Polars' allocator would start a thread behind ThreadSanitizer's back, which crashes it.
-    os.environ["_RJEM_MALLOC_CONF"] = "background_thread:false"
 
 
 def pytest_runtest_setup(item):
