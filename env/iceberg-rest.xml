@@ -19,7 +19,7 @@
     <dependency>
       <groupId>org.eclipse.jetty.ee10</groupId>
       <artifactId>jetty-ee10-servlet</artifactId>
-      <version>12.0.25</version>
+      <version>12.0.41</version>
     </dependency>
   </dependencies>
 </project>
