@@ -5,6 +5,7 @@
 #include "duckdb/common/enums/pending_execution_result.hpp"
 #include "duckdb/parallel/event.hpp"
 #include "duckdb/parallel/executor_task.hpp"
+#include "duckdb/parallel/interrupt.hpp"
 
 #include <dlfcn.h>
 
@@ -70,6 +71,26 @@ WRAP("_ZN6duckdb15ConcurrentQueue7DequeueERNS_10shared_ptrINS_4TaskELb1EEE", boo
 	return found;
 }
 
+// The thread that wakes a task may be the last to hold it, and then destroys it after its last run.
+
+WRAP("_ZN6duckdb12ExecutorTask7ExecuteENS_17TaskExecutionModeE", duckdb::TaskExecutionResult, RunTask,
+     duckdb::Task &task, duckdb::TaskExecutionMode mode) {
+	const auto result = Original<RunTask>()(task, mode);
+	Release(&task);
+	return result;
+}
+
+WRAP("_ZNK6duckdb14InterruptState8CallbackEv", void, WakeTask, const duckdb::InterruptState &state) {
+	struct OpenState : duckdb::InterruptState {
+		using InterruptState::current_task;
+	};
+	const auto task = static_cast<const OpenState &>(state).current_task.lock();
+	Original<WakeTask>()(state);
+	if (task) {
+		Acquire(task.get());
+	}
+}
+
 // An event is scheduled after its dependencies, and finishes after its tasks.
 
 WRAP("_ZN6duckdb5Event18CompleteDependencyEv", void, CompleteDependency, Event &event) {
@@ -115,15 +136,31 @@ WRAP("_ZN6duckdb8Executor11ExecuteTaskEb", duckdb::PendingExecutionResult, Execu
 }
 
 WRAP("_ZN6duckdb12ExecutorTaskD2Ev", void, DestroyTask, ExecutorTask &task) {
-	Release(&task.executor);
-	Acquire(&task.executor);
+	auto *executor = &task.executor;
+	// Kept past the last acquire, because the event may be the last to hold its pipeline.
+	const auto event = task.event;
+	Release(executor);
+	Acquire(executor);
 	Original<DestroyTask>()(task);
+	Acquire(executor);
 }
 
 WRAP("_ZN6duckdb8Executor11CancelTasksEv", void, CancelTasks, Executor &executor) {
 	Acquire(&executor);
 	Original<CancelTasks>()(executor);
 	Acquire(&executor);
+}
+
+// Work that is shared out apart from a query's plan, such as finding a JSON file's types, ends after its tasks.
+
+WRAP("_ZN6duckdb12TaskExecutor10FinishTaskEv", void, FinishSharedTask, void *executor) {
+	Release(executor);
+	Original<FinishSharedTask>()(executor);
+}
+
+WRAP("_ZN6duckdb12TaskExecutor11WorkOnTasksEv", void, WorkOnSharedTasks, void *executor) {
+	Original<WorkOnSharedTasks>()(executor);
+	Acquire(executor);
 }
 
 // NOLINTEND(misc-use-internal-linkage)
