@@ -185,6 +185,16 @@ IDLE_STREAM = """
     connection = keyjoin.connect()
     connection.register_stream("events", events())
 """
+SWALLOWING_FUNCTION = """
+    def swallow_ctrl_c(number):
+        if number == 0:
+            try:
+                list(events())
+            except KeyboardInterrupt:
+                pass
+        return number
+    connection.create_function("swallow_ctrl_c", swallow_ctrl_c, ["BIGINT"], "BIGINT")
+"""
 
 
 @pytest.mark.parametrize(
@@ -192,12 +202,13 @@ IDLE_STREAM = """
     [
         "connection.execute('SELECT count(*) FROM events').fetchall()",
         "connection.execute('SET threads = 1; SELECT count(*) FROM events').fetchall()",
+        "connection.execute('SET threads = 1; SELECT sum(swallow_ctrl_c(range)) FROM range(1e15::BIGINT)').fetchall()",
         "connection.start_pipeline('p', 'FROM events', 'out', checkpoint='state').wait()",
         "connection.start_pipeline('p', 'FROM events', 'out', checkpoint='state', trigger='available_now')",
     ],
 )
 def test_ctrl_c_interrupts_and_leaves_the_connection_usable(statement):
-    script = textwrap.dedent(IDLE_STREAM) + f"try:\n    {statement}\nexcept KeyboardInterrupt:\n"
+    script = textwrap.dedent(IDLE_STREAM + SWALLOWING_FUNCTION) + f"try:\n    {statement}\nexcept KeyboardInterrupt:\n"
     script += "    print(connection.execute('SELECT 42').fetchone())"
     restore_sigint = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
     with subprocess.Popen(

@@ -17,6 +17,7 @@ from keyjoin._errors import Error
 class _Watcher:
     def __init__(self) -> None:
         self.interrupt: Callable[[], object] | None = None
+        self.has_interrupted = False
         self.earlier_descriptor = -1
         self.reading_end, self.writing_end = os.pipe()
         os.set_blocking(self.writing_end, False)
@@ -26,6 +27,7 @@ class _Watcher:
         while numbers := os.read(self.reading_end, 64):
             with contextlib.suppress(Exception):  # the connection or the descriptor may have closed meanwhile
                 if signal.SIGINT in numbers and (interrupt := self.interrupt):
+                    self.has_interrupted = True
                     interrupt()
                 if self.earlier_descriptor >= 0:
                     os.write(self.earlier_descriptor, numbers)
@@ -48,6 +50,7 @@ def interrupted_by_ctrl_c(interrupt: Callable[[], object]) -> Iterator[None]:
     if watcher.interrupt:  # a statement within a function that another statement called
         yield
         return
+    watcher.has_interrupted = False
     watcher.interrupt = interrupt
     watcher.earlier_descriptor = signal.set_wakeup_fd(watcher.writing_end)
     try:
@@ -59,8 +62,8 @@ def interrupted_by_ctrl_c(interrupt: Callable[[], object]) -> Iterator[None]:
             raise error.__cause__ from None
         raise
     except Error as error:
-        # When this thread was waiting for an iterator, Arrow has turned the exception into text.
-        if error.name == "BAD_INPUT.ARROW" and "KeyboardInterrupt" in str(error):
+        # When this thread was in an iterator or a function, the exception was raised there: it is now text, or lost.
+        if watcher.has_interrupted or (error.name == "BAD_INPUT.ARROW" and "KeyboardInterrupt" in str(error)):
             raise KeyboardInterrupt from None
         raise
     finally:
