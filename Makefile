@@ -73,7 +73,8 @@ sanitize-address sanitize-thread: sanitize-%: build-env servers-env lake-servers
 	@$(IN_BUILD_ENV) cmake --build build/$* --parallel $(JOBS) --target sanitized
 	@rm -rf build/$*/reports && mkdir build/$*/reports
 	$(PYTHON_ENV) KEYJOIN_BUILD="$(CURDIR)/build/$*" build/$*/bin/python -m pytest -p tests.sanitizers.plugin \
-		$(SANITIZED_TESTS) $(PYTEST_ARGS); status=$$?; ! grep -r '' build/$*/reports && exit $$status
+		$(SANITIZED_TESTS) $(PYTEST_ARGS); status=$$?; \
+		KEYJOIN_BUILD="$(CURDIR)/build/$*" $(PYTHON) -m tests.sanitizers.reports && exit $$status
 
 bench: build-all servers-env python-clients peers
 	KEYJOIN_FLINK="$(FLINK_ENV)" KEYJOIN_FLINK_JDBC="$(FLINK_JDBC_JARS)" KEYJOIN_DUCKDB_POSTGRES="$(DUCKDB_POSTGRES)" \

@@ -3,6 +3,7 @@
 // the reports about DuckDB's threads instead would hide the races of our operators, which run on them.
 
 #include "duckdb/common/enums/pending_execution_result.hpp"
+#include "duckdb/execution/execution_context.hpp"
 #include "duckdb/parallel/event.hpp"
 #include "duckdb/parallel/executor_task.hpp"
 #include "duckdb/parallel/interrupt.hpp"
@@ -136,19 +137,25 @@ WRAP("_ZN6duckdb8Executor11ExecuteTaskEb", duckdb::PendingExecutionResult, Execu
 }
 
 WRAP("_ZN6duckdb12ExecutorTaskD2Ev", void, DestroyTask, ExecutorTask &task) {
-	auto *executor = &task.executor;
-	// Kept past the last acquire, because the event may be the last to hold its pipeline.
-	const auto event = task.event;
-	Release(executor);
-	Acquire(executor);
+	Release(&task.executor);
+	Acquire(&task.executor);
 	Original<DestroyTask>()(task);
-	Acquire(executor);
 }
 
 WRAP("_ZN6duckdb8Executor11CancelTasksEv", void, CancelTasks, Executor &executor) {
 	Acquire(&executor);
 	Original<CancelTasks>()(executor);
 	Acquire(&executor);
+}
+
+// A round of a recursive CTE ends after its events.
+
+WRAP("_ZNK6duckdb20PhysicalRecursiveCTE25ExecuteRecursivePipelinesERNS_16ExecutionContextE", void, RunRound, void *cte,
+     duckdb::ExecutionContext &context) {
+	static const auto executor_of =
+	    reinterpret_cast<decltype(&Executor::Get)>(FindOriginal("_ZN6duckdb8Executor3GetERNS_13ClientContextE"));
+	Original<RunRound>()(cte, context);
+	Acquire(&executor_of(context.client));
 }
 
 // Work that is shared out apart from a query's plan, such as finding a JSON file's types, ends after its tasks.

@@ -7,7 +7,7 @@ if(SANITIZER STREQUAL address)
 	# libstdc++'s assertions catch an index that is past a container's size but within its memory.
 	string(APPEND CMAKE_CXX_FLAGS_RELEASE " -fsanitize=undefined,float-cast-overflow -D_GLIBCXX_ASSERTIONS")
 else()
-	list(APPEND HOOKS ${CMAKE_CURRENT_LIST_DIR}/duckdb_scheduler.cpp)
+	list(APPEND HOOKS ${CMAKE_CURRENT_LIST_DIR}/duckdb_scheduler.cpp ${CMAKE_CURRENT_LIST_DIR}/c11_threads.cpp)
 endif()
 
 foreach(options sanitizer_options python_sanitizer_options)
@@ -19,17 +19,17 @@ endforeach()
 target_compile_definitions(python_sanitizer_options PRIVATE IN_PYTHON)
 
 # A program's exported functions take the place of those in the libraries that it loads.
-add_library(duckdb_hooks OBJECT ${HOOKS})
-target_compile_options(duckdb_hooks PRIVATE -fno-sanitize=all)
-target_link_libraries(duckdb_hooks PUBLIC dl)
-target_link_options(duckdb_hooks INTERFACE -rdynamic)
+add_library(library_hooks OBJECT ${HOOKS})
+target_compile_options(library_hooks PRIVATE -fno-sanitize=all)
+target_link_libraries(library_hooks PUBLIC dl)
+target_link_options(library_hooks INTERFACE -rdynamic)
 
 add_executable(python ${CMAKE_CURRENT_LIST_DIR}/python.cpp)
 file(GLOB PYTHON_LIBRARY ${PREFIX}/lib/libpython3.*.so.1.0)
-target_link_libraries(python PRIVATE ${PYTHON_LIBRARY} python_sanitizer_options duckdb_hooks)
+target_link_libraries(python PRIVATE ${PYTHON_LIBRARY} python_sanitizer_options library_hooks)
 
 foreach(program keyjoin keyjoin_tests)
-	target_link_libraries(${program} PRIVATE sanitizer_options duckdb_hooks)
+	target_link_libraries(${program} PRIVATE sanitizer_options library_hooks)
 endforeach()
 target_link_libraries(keyjoin_shared PRIVATE sanitizer_options)
 
