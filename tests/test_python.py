@@ -200,7 +200,10 @@ SWALLOWING_FUNCTION = """
 @pytest.mark.parametrize(
     "statement",
     [
-        "connection.execute('SELECT count(*) FROM events').fetchall()",
+        pytest.param(
+            "connection.execute('SELECT count(*) FROM events').fetchall()",
+            marks=pytest.mark.not_sanitized(reason="ThreadSanitizer delays a signal to a thread that waits for a lock"),
+        ),
         "connection.execute('SET threads = 1; SELECT count(*) FROM events').fetchall()",
         "connection.execute('SET threads = 1; SELECT sum(swallow_ctrl_c(range)) FROM range(1e15::BIGINT)').fetchall()",
         "connection.start_pipeline('p', 'FROM events', 'out', checkpoint='state').wait()",

@@ -7,6 +7,7 @@ thread waits for a pipeline or a server. So a thread watches the descriptor to w
 import contextlib
 import functools
 import os
+import select
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -19,18 +20,25 @@ class _Watcher:
         self.interrupt: Callable[[], object] | None = None
         self.has_interrupted = False
         self.earlier_descriptor = -1
-        self.reading_end, self.writing_end = os.pipe()
-        os.set_blocking(self.writing_end, False)
+        self.reading_end, self.writing_end = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._lock = threading.Lock()
         threading.Thread(target=self._watch, name="keyjoin signals", daemon=True).start()
 
-    def _watch(self) -> None:
-        while numbers := os.read(self.reading_end, 64):
-            with contextlib.suppress(Exception):  # the connection or the descriptor may have closed meanwhile
+    def pass_on_signals(self) -> None:
+        # There may be none, and the connection or the descriptor may have closed meanwhile.
+        with self._lock, contextlib.suppress(Exception):
+            while numbers := os.read(self.reading_end, 64):
                 if signal.SIGINT in numbers and (interrupt := self.interrupt):
                     self.has_interrupted = True
                     interrupt()
                 if self.earlier_descriptor >= 0:
                     os.write(self.earlier_descriptor, numbers)
+
+    def _watch(self) -> None:
+        poller = select.poll()
+        poller.register(self.reading_end, select.POLLIN)
+        while poller.poll() == [(self.reading_end, select.POLLIN)]:
+            self.pass_on_signals()
 
 
 @functools.cache
@@ -69,3 +77,5 @@ def interrupted_by_ctrl_c(interrupt: Callable[[], object]) -> Iterator[None]:
     finally:
         watcher.interrupt = None
         signal.set_wakeup_fd(watcher.earlier_descriptor)
+        # One that the thread has yet to see would interrupt the next statement.
+        watcher.pass_on_signals()
