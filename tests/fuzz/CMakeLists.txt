@@ -31,6 +31,7 @@ file(GLOB SOURCES CONFIGURE_DEPENDS *.cpp
 	${SRC}/lake/paimon/binary_row.cpp
 	${SRC}/planner/hints/hint_parser.cpp
 	${SRC}/planner/hints/join_strategy.cpp
+	${SRC}/stream/batch_context.cpp
 	${SRC}/stream/check*.cpp
 	${SRC}/stream/commit_log.cpp
 	${SRC}/stream/output_folder.cpp
