@@ -1,5 +1,5 @@
-// ThreadSanitizer does not know C11's threads, and crashes on one. The librdkafka in Python's Kafka client uses them, so
-// these pass its calls to pthreads, whose objects are the same in glibc.
+// ThreadSanitizer does not know C11's threads, and crashes on one. The librdkafka in Python's Kafka client uses them,
+// so these pass its calls to pthreads, whose objects are the same in glibc.
 
 #include <cerrno>
 #include <cstdint>

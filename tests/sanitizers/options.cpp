@@ -31,7 +31,8 @@ const char *__ubsan_default_options() {
 // reports.py decides which races count, so they leave the exit status alone. A crash that a test injects leaves threads
 // unjoined.
 const char *__tsan_default_options() {
-	return "log_path='" REPORTS "/thread' handle_abort=1 exitcode=0 report_thread_leaks=0" ONLY_IN_PYTHON(" detect_deadlocks=0");
+	return "log_path='" REPORTS
+	       "/thread' handle_abort=1 exitcode=0 report_thread_leaks=0" ONLY_IN_PYTHON(" detect_deadlocks=0");
 }
 }
 #pragma GCC visibility pop
