@@ -228,12 +228,19 @@ def test_each_bad_element_of_an_array_is_a_dead_letter(engine):
     ]
 
 
-def test_an_array_on_one_line_is_streamed():
+def sum_of_a_long_array():
     element = '{"id": 1, "name": "' + "x" * 10_000 + '"}'
     Path("a.json").write_text("[" + ",".join([element] * 12_000) + "]")
-    output, peak_mb = peak_memory_mb(
-        "sql", "--format", "json", f"SELECT sum(id) n FROM stream_files('a.json', {COLUMNS})"
-    )
+    return f"SELECT sum(id) n FROM stream_files('a.json', {COLUMNS})"
+
+
+def test_a_long_array_on_one_line_is_read_whole():
+    assert csv_rows(sum_of_a_long_array()) == ["12000"]
+
+
+@pytest.mark.not_sanitized(reason="the sanitizer's own memory would count")
+def test_an_array_on_one_line_is_streamed():
+    output, peak_mb = peak_memory_mb("sql", "--format", "json", sum_of_a_long_array())
     assert (json.loads(output), peak_mb < 100) == ({"n": 12_000}, True)
 
 
