@@ -1,4 +1,5 @@
 #include "base/error.hpp"
+#include "base/expected_batches.hpp"
 #include "lookup/store/sweep_queue.hpp"
 #include "tests/support/fake_store.hpp"
 
@@ -19,6 +20,9 @@ class Sweeps : public FakeStoreTest {
 protected:
 	//! The keys' rows, or the error's name.
 	string Ask(const vector<string> &keys, const string &kind = "kind") {
+		return AskAs(*connection.context, keys, kind);
+	}
+	string AskAs(ClientContext &context, const vector<string> &keys, const string &kind = "kind") {
 		KeyBlock block(keys.size());
 		KeyIds ids;
 		for (auto &key : keys) {
@@ -26,9 +30,9 @@ protected:
 			block.groups.push_back(0);
 			block.parameters.Finish();
 		}
-		MatchStore matches(*connection.context, keys.size());
+		MatchStore matches(context, keys.size());
 		try {
-			queue.Run(*connection.context, {Kind(kind), block, ids, matches}, Cancellation(),
+			queue.Run(context, {Kind(kind), block, ids, matches}, Cancellation(),
 			          std::bind_front(&Sweeps::Fetch, this));
 		} catch (const NamedError &error) {
 			return string(DefinitionOf(ErrorData(error))->name);
@@ -98,6 +102,26 @@ TEST_F(Sweeps, ALeaderDoesNotWaitForOtherKindsItsOwnStatementOrThoseWhoLeft) {
 	auto answer = std::async([&] { return Ask({"a"}); });
 	leaving.reset();
 	EXPECT_EQ(answer.get(), "a");
+}
+
+TEST_F(Sweeps, ALeaderWaitsForHalfOfTheBatchesThatHaveYetToStart) {
+	ExpectedBatches::Of(*connection.context)->others = 3;
+	auto first = std::async([&] { return Ask({"a", "b"}); });
+	EXPECT_EQ(Ask({"b", "c"}), "bc");
+	EXPECT_EQ(first.get(), "ab");
+	EXPECT_EQ(keys_fetched, 3);
+}
+
+TEST_F(Sweeps, TheOldestBatchEndsTheWaitForThoseThatItHoldsBack) {
+	const Connection oldest(*connection.context->db);
+	const auto expected = ExpectedBatches::Of(*connection.context);
+	expected->others = 7;
+	auto later = std::async([&] { return Ask({"a"}); });
+	ASSERT_EQ(later.wait_for(50ms), std::future_status::timeout);
+	EXPECT_EQ(AskAs(*oldest.context, {"b"}), "b");
+	// This releases the later batch too, if it arrived so late that it missed the sweep.
+	expected->others = 0;
+	EXPECT_EQ(later.get(), "a");
 }
 
 TEST_F(Sweeps, ThoseWhoWaitTogetherSendASharedKeyOnce) {

@@ -1,6 +1,7 @@
 #include "lookup/store/sweep_queue.hpp"
 
 #include "base/error.hpp"
+#include "base/expected_batches.hpp"
 #include "base/thresholds.hpp"
 
 #include <numeric>
@@ -9,6 +10,7 @@ namespace keyjoin {
 
 static const Threshold SWEEP_MOST_KEYS("sweep_most_keys", idx_t {512} << 10);
 static CodePath sweep_pooled("sweep.pooled");
+static CodePath sweep_awaited_batches("sweep.awaited_later_batches");
 static CodePath sweep_full("sweep.full");
 static CodePath sweep_failed("sweep.failed_for_a_member");
 static CodePath other_kind_passed_over("sweep.beside_another_kind");
@@ -41,6 +43,7 @@ struct SweepQueue::Sweep {
 
 struct SweepQueue::Ticket {
 	const Member &member;
+	const shared_ptr<const ExpectedBatches> expected;
 	//! Null while it waits, and for a leader without company.
 	shared_ptr<Sweep> sweep;
 	KeyIds ids_in_sweep;
@@ -60,11 +63,11 @@ SweepQueue::Notice::~Notice() {
 
 void SweepQueue::Run(ClientContext &context, const Member &member, const Cancellation &cancellation,
                      const Fetch &fetch) {
-	Ticket ticket {member};
+	Ticket ticket {member, ExpectedBatches::Of(context)};
 	if (!WaitForTurn(ticket, cancellation)) {
 		try {
 			if (member.is_worth_waiting) {
-				WaitForCompany(context, member.kind, cancellation);
+				WaitForCompany(context, ticket, cancellation);
 			}
 			Board(context, ticket);
 			if (ticket.sweep) {
@@ -120,19 +123,32 @@ bool SweepQueue::WaitForTurn(Ticket &ticket, const Cancellation &cancellation) {
 	}
 }
 
-void SweepQueue::WaitForCompany(const ClientContext &context, const SweepIdentity &kind,
-                                const Cancellation &cancellation) {
-	const auto end = Clock::now() + patience;
-	for (unique_lock<mutex> guard(lock); Clock::now() < end;) {
+void SweepQueue::WaitForCompany(const ClientContext &context, const Ticket &leader, const Cancellation &cancellation) {
+	static constexpr int PATIENCE_FACTOR_FOR_EXPECTED = 8;
+	auto &kind = leader.member.kind;
+	const auto start = Clock::now();
+	for (unique_lock<mutex> guard(lock);; changed.wait_for(guard, Cancellation::POLL_INTERVAL)) {
 		cancellation.Check();
-		const auto here = std::ranges::count(waiting, kind, [](auto *ticket) -> auto & { return ticket->member.kind; });
+		idx_t here = 0;
+		// One member that is in a hurry is enough to end the wait for batches that have not started.
+		idx_t expected = leader.expected->others;
+		for (auto *ticket : waiting) {
+			if (ticket->member.kind == kind) {
+				here++;
+				expected = std::min<idx_t>(expected, ticket->expected->others);
+			}
+		}
 		// Another join of the leader's own statement may be waiting for the leader's rows.
-		const auto others = std::ranges::count_if(
-		    notices, [&](auto *notice) { return notice->kind == kind && &notice->context != &context; });
-		if (here >= others / 2) {
+		const auto running = static_cast<idx_t>(std::ranges::count_if(
+		    notices, [&](auto *notice) { return notice->kind == kind && &notice->context != &context; }));
+		const auto waited = Clock::now() - start;
+		if (here < running / 2 && waited < patience) {
+			continue;
+		}
+		if (here >= expected / 2 || waited >= patience * PATIENCE_FACTOR_FOR_EXPECTED) {
 			return;
 		}
-		changed.wait_for(guard, Cancellation::POLL_INTERVAL);
+		sweep_awaited_batches.Reach();
 	}
 }
 

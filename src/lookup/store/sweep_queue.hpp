@@ -43,7 +43,8 @@ public:
 		const ClientContext &context;
 	};
 
-	//! `patience` is the longest that a leader waits for others.
+	//! `patience` is the longest that a leader waits for others that are running. It waits eight times as long for
+	//! `ExpectedBatches`, as that delays no commit.
 	explicit SweepQueue(Duration patience = 250ms) : patience(patience) {
 	}
 
@@ -63,7 +64,7 @@ private:
 	//! Waits. Returns true once another leader's sweep has fetched the ticket's keys, or false once it is the ticket's
 	//! turn to lead.
 	bool WaitForTurn(Ticket &ticket, const Cancellation &cancellation);
-	void WaitForCompany(const ClientContext &context, const SweepIdentity &kind, const Cancellation &cancellation);
+	void WaitForCompany(const ClientContext &context, const Ticket &leader, const Cancellation &cancellation);
 	void Board(ClientContext &context, Ticket &leader);
 	void End(Ticket &leader, bool is_complete);
 

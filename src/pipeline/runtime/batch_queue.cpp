@@ -1,5 +1,6 @@
 #include "pipeline/runtime/batch_queue.hpp"
 
+#include "base/expected_batches.hpp"
 #include "base/thresholds.hpp"
 #include "sql/run_statement.hpp"
 
@@ -82,9 +83,12 @@ StagedBatch BatchQueue::StageFirstOnce(idx_t batch, const Cancellation &cancella
 	// Before the reservation, which the running batches may have left no room for.
 	first.most_running = std::max(first.most_running, running);
 	memory.Resize(CurrentLoad().memory_bytes);
+	// After a stateful step the batches may have to run one by one, and would wait for each other in vain.
+	const auto kept_running = HasRoom() || state.HasSteps() ? 0 : running - 1;
 	auto next = batches.begin();
 	for (auto number = batch; number < batch + running; number++, next++) {
 		next->most_running = std::max(next->most_running, running);
+		ExpectedBatches::Of(*connections[next->slot]->context)->others = number > batch ? kept_running : 0;
 		if (!next->result.valid()) {
 			Begin(*next, number > batch ? &*std::prev(next) : nullptr);
 		}
