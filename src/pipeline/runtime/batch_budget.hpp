@@ -40,6 +40,8 @@ private:
 	const idx_t ceiling;
 	idx_t allowed;
 	idx_t commits_at_this_level = 0;
+	//! The most batches to take input for. It rises by one with each commit.
+	idx_t taken_at_once;
 };
 
 } // namespace keyjoin

@@ -78,6 +78,7 @@ public:
 	shared_ptr<DeadLetters> dead_letters;
 	//! Whether the pipeline has a place for dead letters.
 	bool keeps_dead_letters = false;
+	bool has_lookups = false;
 	//! Whether one of its joins has `on_key_error = 'dead_letter'`.
 	bool sets_key_errors_aside = false;
 	vector<idx_t> committed_limits_used;

@@ -5,6 +5,7 @@
 #include "duckdb/execution/operator/projection/physical_projection.hpp"
 #include "duckdb/execution/physical_plan_generator.hpp"
 #include "lookup/join/physical_lookup_join.hpp"
+#include "pipeline/runtime/batch_context.hpp"
 
 namespace keyjoin {
 
@@ -95,6 +96,9 @@ void LogicalPreparedLookupJoin::ResolveTypes() {
 }
 
 PhysicalOperator &LogicalPreparedLookupJoin::CreatePlan(ClientContext &context, PhysicalPlanGenerator &planner) {
+	if (auto pipeline = BatchContext::Of(context)) {
+		pipeline->has_lookups = true;
+	}
 	auto &child = planner.CreatePlan(*children[0]);
 	auto &join = planner.Make<PhysicalLookupJoin>(child, std::move(plan), description,
 	                                              PhysicalPlanGenerator::UseBatchIndex(context, child));
