@@ -7,42 +7,15 @@
 #include "duckdb/parallel/event.hpp"
 #include "duckdb/parallel/executor_task.hpp"
 #include "duckdb/parallel/interrupt.hpp"
-
-#include <dlfcn.h>
+#include "wrap.hpp"
 
 using duckdb::Event;
 using duckdb::Executor;
 using duckdb::ExecutorTask;
 using TaskPointer = duckdb::shared_ptr<duckdb::Task>;
 
-// What a thread did before it releases an address comes before what another does after acquiring it.
-void Release(const void *address) asm("__tsan_release");
-void Acquire(const void *address) asm("__tsan_acquire");
-
 // Python's DuckDB is a second copy of the same code, so libduckdb's functions serve for it too.
-static void *FindOriginal(const char *symbol) {
-	auto *function = dlsym(dlopen("libduckdb.so", RTLD_NOW), symbol);
-	if (!function) {
-		std::abort();
-	}
-	return function;
-}
-
-template <auto WRAPPER>
-static const char *const SYMBOL = nullptr;
-
-template <auto WRAPPER>
-static auto Original() {
-	static const auto function = reinterpret_cast<decltype(WRAPPER)>(FindOriginal(SYMBOL<WRAPPER>));
-	return function;
-}
-
-// A member function's first parameter is its object, and a class that is passed by value arrives as a reference.
-#define WRAP(symbol, RESULT, Name, ...)                                                                                \
-	[[gnu::visibility("default")]] RESULT Name(__VA_ARGS__) asm(symbol);                                               \
-	template <>                                                                                                        \
-	const char *const SYMBOL<Name> = symbol;                                                                           \
-	RESULT Name(__VA_ARGS__)
+static constexpr const char *LIBRARY = "libduckdb.so";
 
 // NOLINTBEGIN(misc-use-internal-linkage): the dynamic linker calls these, by their labels
 
@@ -152,8 +125,8 @@ WRAP("_ZN6duckdb8Executor11CancelTasksEv", void, CancelTasks, Executor &executor
 
 WRAP("_ZNK6duckdb20PhysicalRecursiveCTE25ExecuteRecursivePipelinesERNS_16ExecutionContextE", void, RunRound, void *cte,
      duckdb::ExecutionContext &context) {
-	static const auto executor_of =
-	    reinterpret_cast<decltype(&Executor::Get)>(FindOriginal("_ZN6duckdb8Executor3GetERNS_13ClientContextE"));
+	static const auto executor_of = reinterpret_cast<decltype(&Executor::Get)>(
+	    FindOriginal(LIBRARY, "_ZN6duckdb8Executor3GetERNS_13ClientContextE"));
 	Original<RunRound>()(cte, context);
 	Acquire(&executor_of(context.client));
 }

@@ -15,7 +15,13 @@ bytes_seen = collections.Counter()
 
 def modules_of(access):
     """From the innermost frame outwards."""
-    modules = [module for place, module in FRAME.findall(access) if "tests/sanitizers/" not in place]
+    modules = []
+    for place, module in FRAME.findall(access):
+        # Only DuckDB calls the allocator that we give it, and its own frames are missing from the stack.
+        if "tests/sanitizers/duckdb_allocator.cpp" in place:
+            modules.append("libduckdb.so")
+        elif "tests/sanitizers/" not in place:
+            modules.append(module)
     return [module for module in modules if not module.startswith(RUNTIMES)]
 
 
@@ -32,7 +38,9 @@ def is_race_within_libraries(report):
     stacks = [["keyjoin" in module for module in modules_of(access)] for access in accesses]
     is_our_access = any(stack and stack[0] for stack in stacks)
     are_both_our_calls = all(any(stack) for stack in stacks)
-    return frees_kafka_buffer(accesses[0]) or not (is_our_access or are_both_our_calls)
+    # OpenSSL's table of algorithm names is read without a lock, and publishes its entries by atomics.
+    is_in_openssl_table = all(re.search(r"#\d+ ossl_ht_", access) for access in accesses)
+    return frees_kafka_buffer(accesses[0]) or is_in_openssl_table or not (is_our_access or are_both_our_calls)
 
 
 def counts(report):

@@ -7,7 +7,8 @@ if(SANITIZER STREQUAL address)
 	# libstdc++'s assertions catch an index that is past a container's size but within its memory.
 	string(APPEND CMAKE_CXX_FLAGS_RELEASE " -fsanitize=undefined,float-cast-overflow -D_GLIBCXX_ASSERTIONS")
 else()
-	list(APPEND HOOKS ${CMAKE_CURRENT_LIST_DIR}/duckdb_scheduler.cpp ${CMAKE_CURRENT_LIST_DIR}/c11_threads.cpp)
+	list(APPEND HOOKS ${CMAKE_CURRENT_LIST_DIR}/duckdb_scheduler.cpp ${CMAKE_CURRENT_LIST_DIR}/c11_threads.cpp
+		${CMAKE_CURRENT_LIST_DIR}/abseil_mutex.cpp)
 endif()
 
 foreach(options sanitizer_options python_sanitizer_options)
