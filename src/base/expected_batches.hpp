@@ -14,7 +14,7 @@ public:
 	}
 
 	//! How many others the pipeline keeps running beside this batch, by starting one for each that commits. It is 0
-	//! without a backlog, and for the oldest batch, as nothing commits or starts while that one waits.
+	//! where the batch should not wait for them: among the older half, without a backlog, and in a query with state.
 	atomic<idx_t> others = 0;
 };
 

@@ -124,6 +124,16 @@ TEST_F(Sweeps, TheOldestBatchEndsTheWaitForThoseThatItHoldsBack) {
 	EXPECT_EQ(later.get(), "a");
 }
 
+TEST_F(Sweeps, AFullSweepWaitsForNobody) {
+	ExpectedBatches::Of(*connection.context)->others = 7;
+	vector<string> keys;
+	for (idx_t key = 0; key < idx_t {512} << 10; key++) {
+		keys.push_back(to_string(key));
+	}
+	EXPECT_TRUE(Ask(keys).starts_with("0123"));
+	EXPECT_EQ(keys_fetched, keys.size());
+}
+
 TEST_F(Sweeps, ThoseWhoWaitTogetherSendASharedKeyOnce) {
 	EXPECT_EQ(AskTogether({"a", "b"}, {"c", "b", "a"}), "ab cba");
 	EXPECT_EQ(keys_fetched, 4U);

@@ -130,13 +130,18 @@ void SweepQueue::WaitForCompany(const ClientContext &context, const Ticket &lead
 	for (unique_lock<mutex> guard(lock);; changed.wait_for(guard, Cancellation::POLL_INTERVAL)) {
 		cancellation.Check();
 		idx_t here = 0;
-		// One member that is in a hurry is enough to end the wait for batches that have not started.
+		auto key_count = leader.member.keys.size();
+		// A member that expects no others may be the batch whose commit would start them.
 		idx_t expected = leader.expected->others;
 		for (auto *ticket : waiting) {
 			if (ticket->member.kind == kind) {
 				here++;
+				key_count += ticket->member.keys.size();
 				expected = std::min<idx_t>(expected, ticket->expected->others);
 			}
+		}
+		if (key_count >= *SWEEP_MOST_KEYS) {
+			return;
 		}
 		// Another join of the leader's own statement may be waiting for the leader's rows.
 		const auto running = static_cast<idx_t>(std::ranges::count_if(

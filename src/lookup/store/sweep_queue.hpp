@@ -43,8 +43,8 @@ public:
 		const ClientContext &context;
 	};
 
-	//! `patience` is the longest that a leader waits for others that are running. It waits eight times as long for
-	//! `ExpectedBatches`, as that delays no commit.
+	//! `patience` is the longest that a leader waits for others that are running. It waits up to eight times as long
+	//! for `ExpectedBatches`, because older batches keep the pipeline busy meanwhile.
 	explicit SweepQueue(Duration patience = 250ms) : patience(patience) {
 	}
 

@@ -27,8 +27,8 @@ static idx_t MostRunningBatches(const PipelineQuery &query) {
 	return MayRunAhead(query) ? std::clamp<idx_t>(most, 1, *RUNNING_BATCHES) : 1;
 }
 
-//! More batches than threads would only delay the first commit, and leave the sink idle until then. Lookups gain more
-//! than that from sharing their first sweep.
+//! Batches that start together compete for the threads, and the sink is idle until the first is done. A query with
+//! lookups starts them all even so, because they share a sweep.
 static idx_t BatchesAtStart(const PipelineQuery &query) {
 	const auto threads = TaskScheduler::GetScheduler(*query.connection.context).NumberOfThreads();
 	return query.batch_context.has_lookups ? *RUNNING_BATCHES : NumericCast<idx_t>(threads);
@@ -36,13 +36,13 @@ static idx_t BatchesAtStart(const PipelineQuery &query) {
 
 BatchBudget::BatchBudget(const PipelineQuery &query)
     : context(*query.connection.context), ceiling(MostRunningBatches(query)), allowed(ceiling),
-      taken_at_once(BatchesAtStart(query)) {
+      start_up_limit(BatchesAtStart(query)) {
 }
 
 bool BatchBudget::HasRoom(Load load) const {
 	// The next batch will be about as large as those before it.
 	const auto memory_with_next = load.memory_bytes + load.memory_bytes / std::max<idx_t>(load.batches, 1);
-	return load.batches < std::min(allowed, taken_at_once) && memory_with_next <= MemoryLimit(context) / 4 &&
+	return load.batches < std::min(allowed, start_up_limit) && memory_with_next <= MemoryLimit(context) / 4 &&
 	       (load.batches < *BATCHES_OF_ANY_SIZE || load.byte_count < *RUNNING_BYTES);
 }
 
@@ -53,7 +53,7 @@ bool BatchBudget::NoteOutOfMemory(idx_t running_batches) {
 }
 
 void BatchBudget::NoteCommit() {
-	taken_at_once++;
+	start_up_limit++;
 	// The large batches may have passed. Finding out costs a repeated attempt if they have not, so it is tried seldom.
 	static constexpr idx_t COMMITS_BEFORE_RAISING = 64;
 	if (allowed < ceiling && ++commits_at_this_level == COMMITS_BEFORE_RAISING) {

@@ -40,8 +40,8 @@ private:
 	const idx_t ceiling;
 	idx_t allowed;
 	idx_t commits_at_this_level = 0;
-	//! The most batches to take input for. It rises by one with each commit.
-	idx_t taken_at_once;
+	//! A second limit on the batches that take input. It rises with each commit, and so soon stops mattering.
+	idx_t start_up_limit;
 };
 
 } // namespace keyjoin

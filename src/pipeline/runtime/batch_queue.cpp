@@ -88,7 +88,9 @@ StagedBatch BatchQueue::StageFirstOnce(idx_t batch, const Cancellation &cancella
 	auto next = batches.begin();
 	for (auto number = batch; number < batch + running; number++, next++) {
 		next->most_running = std::max(next->most_running, running);
-		ExpectedBatches::Of(*connections[next->slot]->context)->others = number > batch ? kept_running : 0;
+		// The older half never waits for batches to start, so that there is always one on its way to a commit.
+		ExpectedBatches::Of(*connections[next->slot]->context)->others =
+		    2 * (number - batch) >= running ? kept_running : 0;
 		if (!next->result.valid()) {
 			Begin(*next, number > batch ? &*std::prev(next) : nullptr);
 		}
