@@ -4,7 +4,7 @@
 
 #include <absl/base/options.h>
 
-static constexpr const char *LIBRARY = "libabsl_synchronization.so";
+static constexpr const char *ABSEIL = "libabsl_synchronization.so";
 
 #define QUOTE(text) #text
 #define METHOD_IN(release, name) "_ZN4absl12" QUOTE(release) "5Mutex" name "Ev"
@@ -12,22 +12,22 @@ static constexpr const char *LIBRARY = "libabsl_synchronization.so";
 
 // NOLINTBEGIN(misc-use-internal-linkage): the dynamic linker calls these, by their labels
 
-WRAP(METHOD("4lock"), void, Lock, void *mutex) {
+WRAP(ABSEIL, METHOD("4lock"), void, Lock, void *mutex) {
 	Original<Lock>()(mutex);
 	Acquire(mutex);
 }
 
-WRAP(METHOD("6unlock"), void, Unlock, void *mutex) {
+WRAP(ABSEIL, METHOD("6unlock"), void, Unlock, void *mutex) {
 	Release(mutex);
 	Original<Unlock>()(mutex);
 }
 
-WRAP(METHOD("11lock_shared"), void, LockShared, void *mutex) {
+WRAP(ABSEIL, METHOD("11lock_shared"), void, LockShared, void *mutex) {
 	Original<LockShared>()(mutex);
 	Acquire(mutex);
 }
 
-WRAP(METHOD("13unlock_shared"), void, UnlockShared, void *mutex) {
+WRAP(ABSEIL, METHOD("13unlock_shared"), void, UnlockShared, void *mutex) {
 	Release(mutex);
 	Original<UnlockShared>()(mutex);
 }

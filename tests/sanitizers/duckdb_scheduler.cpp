@@ -15,19 +15,20 @@ using duckdb::ExecutorTask;
 using TaskPointer = duckdb::shared_ptr<duckdb::Task>;
 
 // Python's DuckDB is a second copy of the same code, so libduckdb's functions serve for it too.
-static constexpr const char *LIBRARY = "libduckdb.so";
+static constexpr const char *DUCKDB = "libduckdb.so";
 
 // NOLINTBEGIN(misc-use-internal-linkage): the dynamic linker calls these, by their labels
 
 // A task runs after it was queued.
 
-WRAP("_ZN6duckdb15ConcurrentQueue7EnqueueERNS_13ProducerTokenENS_10shared_ptrINS_4TaskELb1EEE", void, Enqueue,
+WRAP(DUCKDB, "_ZN6duckdb15ConcurrentQueue7EnqueueERNS_13ProducerTokenENS_10shared_ptrINS_4TaskELb1EEE", void, Enqueue,
      void *queue, void *token, TaskPointer &task) {
 	Release(task.get());
 	Original<Enqueue>()(queue, token, task);
 }
 
-WRAP("_ZN6duckdb15ConcurrentQueue11EnqueueBulkERNS_13ProducerTokenERNS_6vectorINS_10shared_ptrINS_"
+WRAP(DUCKDB,
+     "_ZN6duckdb15ConcurrentQueue11EnqueueBulkERNS_13ProducerTokenERNS_6vectorINS_10shared_ptrINS_"
      "4TaskELb1EEELb1ESaIS6_EEE",
      void, EnqueueBulk, void *queue, void *token, duckdb::vector<TaskPointer> &tasks) {
 	for (auto &task : tasks) {
@@ -36,7 +37,7 @@ WRAP("_ZN6duckdb15ConcurrentQueue11EnqueueBulkERNS_13ProducerTokenERNS_6vectorIN
 	Original<EnqueueBulk>()(queue, token, tasks);
 }
 
-WRAP("_ZN6duckdb15ConcurrentQueue7DequeueERNS_10shared_ptrINS_4TaskELb1EEE", bool, Dequeue, void *queue,
+WRAP(DUCKDB, "_ZN6duckdb15ConcurrentQueue7DequeueERNS_10shared_ptrINS_4TaskELb1EEE", bool, Dequeue, void *queue,
      TaskPointer &task) {
 	const auto found = Original<Dequeue>()(queue, task);
 	if (found) {
@@ -47,14 +48,14 @@ WRAP("_ZN6duckdb15ConcurrentQueue7DequeueERNS_10shared_ptrINS_4TaskELb1EEE", boo
 
 // The thread that wakes a task may be the last to hold it, and then destroys it after its last run.
 
-WRAP("_ZN6duckdb12ExecutorTask7ExecuteENS_17TaskExecutionModeE", duckdb::TaskExecutionResult, RunTask,
+WRAP(DUCKDB, "_ZN6duckdb12ExecutorTask7ExecuteENS_17TaskExecutionModeE", duckdb::TaskExecutionResult, RunTask,
      duckdb::Task &task, duckdb::TaskExecutionMode mode) {
 	const auto result = Original<RunTask>()(task, mode);
 	Release(&task);
 	return result;
 }
 
-WRAP("_ZNK6duckdb14InterruptState8CallbackEv", void, WakeTask, const duckdb::InterruptState &state) {
+WRAP(DUCKDB, "_ZNK6duckdb14InterruptState8CallbackEv", void, WakeTask, const duckdb::InterruptState &state) {
 	struct OpenState : duckdb::InterruptState {
 		using InterruptState::current_task;
 	};
@@ -67,29 +68,29 @@ WRAP("_ZNK6duckdb14InterruptState8CallbackEv", void, WakeTask, const duckdb::Int
 
 // An event is scheduled after its dependencies, and finishes after its tasks.
 
-WRAP("_ZN6duckdb5Event18CompleteDependencyEv", void, CompleteDependency, Event &event) {
+WRAP(DUCKDB, "_ZN6duckdb5Event18CompleteDependencyEv", void, CompleteDependency, Event &event) {
 	Release(&event);
 	Original<CompleteDependency>()(event);
 }
 
-WRAP("_ZN6duckdb8Pipeline8ScheduleERNS_10shared_ptrINS_5EventELb1EEE", void, SchedulePipeline, void *pipeline,
+WRAP(DUCKDB, "_ZN6duckdb8Pipeline8ScheduleERNS_10shared_ptrINS_5EventELb1EEE", void, SchedulePipeline, void *pipeline,
      duckdb::shared_ptr<Event> &event) {
 	Acquire(event.get());
 	Original<SchedulePipeline>()(pipeline, event);
 }
 
-WRAP("_ZN6duckdb5Event8SetTasksENS_6vectorINS_10shared_ptrINS_4TaskELb1EEELb1ESaIS4_EEE", void, SetTasks, Event &event,
-     void *tasks) {
+WRAP(DUCKDB, "_ZN6duckdb5Event8SetTasksENS_6vectorINS_10shared_ptrINS_4TaskELb1EEELb1ESaIS4_EEE", void, SetTasks,
+     Event &event, void *tasks) {
 	Acquire(&event);
 	Original<SetTasks>()(event, tasks);
 }
 
-WRAP("_ZN6duckdb5Event10FinishTaskEv", void, FinishTask, Event &event) {
+WRAP(DUCKDB, "_ZN6duckdb5Event10FinishTaskEv", void, FinishTask, Event &event) {
 	Release(&event);
 	Original<FinishTask>()(event);
 }
 
-WRAP("_ZN6duckdb5Event6FinishEv", void, FinishEvent, Event &event) {
+WRAP(DUCKDB, "_ZN6duckdb5Event6FinishEv", void, FinishEvent, Event &event) {
 	struct OpenEvent : Event {
 		using Event::executor;
 	};
@@ -100,7 +101,7 @@ WRAP("_ZN6duckdb5Event6FinishEv", void, FinishEvent, Event &event) {
 
 // A query ends after its events or, if it is cancelled, after its tasks.
 
-WRAP("_ZN6duckdb8Executor11ExecuteTaskEb", duckdb::PendingExecutionResult, ExecuteTask, Executor &executor,
+WRAP(DUCKDB, "_ZN6duckdb8Executor11ExecuteTaskEb", duckdb::PendingExecutionResult, ExecuteTask, Executor &executor,
      bool dry_run) {
 	const auto result = Original<ExecuteTask>()(executor, dry_run);
 	if (result == duckdb::PendingExecutionResult::EXECUTION_FINISHED) {
@@ -109,13 +110,13 @@ WRAP("_ZN6duckdb8Executor11ExecuteTaskEb", duckdb::PendingExecutionResult, Execu
 	return result;
 }
 
-WRAP("_ZN6duckdb12ExecutorTaskD2Ev", void, DestroyTask, ExecutorTask &task) {
+WRAP(DUCKDB, "_ZN6duckdb12ExecutorTaskD2Ev", void, DestroyTask, ExecutorTask &task) {
 	Release(&task.executor);
 	Acquire(&task.executor);
 	Original<DestroyTask>()(task);
 }
 
-WRAP("_ZN6duckdb8Executor11CancelTasksEv", void, CancelTasks, Executor &executor) {
+WRAP(DUCKDB, "_ZN6duckdb8Executor11CancelTasksEv", void, CancelTasks, Executor &executor) {
 	Acquire(&executor);
 	Original<CancelTasks>()(executor);
 	Acquire(&executor);
@@ -123,22 +124,22 @@ WRAP("_ZN6duckdb8Executor11CancelTasksEv", void, CancelTasks, Executor &executor
 
 // A round of a recursive CTE ends after its events.
 
-WRAP("_ZNK6duckdb20PhysicalRecursiveCTE25ExecuteRecursivePipelinesERNS_16ExecutionContextE", void, RunRound, void *cte,
-     duckdb::ExecutionContext &context) {
+WRAP(DUCKDB, "_ZNK6duckdb20PhysicalRecursiveCTE25ExecuteRecursivePipelinesERNS_16ExecutionContextE", void, RunRound,
+     void *cte, duckdb::ExecutionContext &context) {
 	static const auto executor_of = reinterpret_cast<decltype(&Executor::Get)>(
-	    FindOriginal(LIBRARY, "_ZN6duckdb8Executor3GetERNS_13ClientContextE"));
+	    FindOriginal(DUCKDB, "_ZN6duckdb8Executor3GetERNS_13ClientContextE"));
 	Original<RunRound>()(cte, context);
 	Acquire(&executor_of(context.client));
 }
 
 // Work that is shared out apart from a query's plan, such as finding a JSON file's types, ends after its tasks.
 
-WRAP("_ZN6duckdb12TaskExecutor10FinishTaskEv", void, FinishSharedTask, void *executor) {
+WRAP(DUCKDB, "_ZN6duckdb12TaskExecutor10FinishTaskEv", void, FinishSharedTask, void *executor) {
 	Release(executor);
 	Original<FinishSharedTask>()(executor);
 }
 
-WRAP("_ZN6duckdb12TaskExecutor11WorkOnTasksEv", void, WorkOnSharedTasks, void *executor) {
+WRAP(DUCKDB, "_ZN6duckdb12TaskExecutor11WorkOnTasksEv", void, WorkOnSharedTasks, void *executor) {
 	Original<WorkOnSharedTasks>()(executor);
 	Acquire(executor);
 }

@@ -22,7 +22,6 @@ target_compile_definitions(python_sanitizer_options PRIVATE IN_PYTHON)
 # A program's exported functions take the place of those in the libraries that it loads.
 add_library(library_hooks OBJECT ${HOOKS})
 target_compile_options(library_hooks PRIVATE -fno-sanitize=all)
-set_target_properties(library_hooks PROPERTIES UNITY_BUILD OFF)
 target_link_libraries(library_hooks PUBLIC dl)
 target_link_options(library_hooks INTERFACE -rdynamic)
 

@@ -20,13 +20,13 @@ inline void *FindOriginal(const char *library, const char *symbol) {
 template <auto WRAPPER>
 static decltype(WRAPPER) Original();
 
-// Defines `Name` in the place of a symbol of `LIBRARY`. `Original<Name>()` gives the library's own function.
+// Defines `Name` in the place of a symbol of `library`. `Original<Name>()` gives the library's own function.
 // A member function's first parameter is its object, and a class that is passed by value arrives as a reference.
-#define WRAP(symbol, RESULT, Name, ...)                                                                                \
+#define WRAP(library, symbol, RESULT, Name, ...)                                                                       \
 	[[gnu::visibility("default")]] RESULT Name(__VA_ARGS__) asm(symbol);                                               \
 	template <>                                                                                                        \
 	decltype(&(Name)) Original<Name>() {                                                                               \
-		static const auto function = reinterpret_cast<decltype(&(Name))>(FindOriginal(LIBRARY, symbol));               \
+		static const auto function = reinterpret_cast<decltype(&(Name))>(FindOriginal(library, symbol));               \
 		return function;                                                                                               \
 	}                                                                                                                  \
 	RESULT Name(__VA_ARGS__)
