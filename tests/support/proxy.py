@@ -17,7 +17,7 @@ class Proxy:
         self.is_down = False
         """Connections are dropped as they come, and when they next carry data."""
         self.is_silent = False
-        """Requests are swallowed."""
+        """Requests are swallowed. A connection that lost bytes stays silent, as TCP delivers nothing after a gap."""
         self.swallowed_bytes = 0
         self.cuts = []
         """Each cuts one connection, once the server has sent that many more bytes."""
@@ -79,7 +79,7 @@ class Proxy:
         with client, contextlib.suppress(OSError), socket.create_connection((HOST, self.target_port)) as server:
             for end in (client, server):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            loses_reply = False
+            loses_reply = has_gap = False
             while not self._is_closed:
                 for sender in select.select([client, server], [], [], 0.1)[0]:
                     data = sender.recv(65536)
@@ -93,7 +93,8 @@ class Proxy:
                         client.sendall(data[:allowed])
                         if allowed < len(data):
                             return
-                    elif self.is_silent:
+                    elif self.is_silent or has_gap:
+                        has_gap = True
                         self.swallowed_bytes += len(data)
                     else:
                         loses_reply = loses_reply or self._loses_reply_to(data)
