@@ -45,18 +45,27 @@ BENCHMARKS: dict[str, Callable[[int], list[Target]]] = {
     "paimon": paimon_scan.run,
     "lake-lookup": lake_lookup.run,
 }
+DEFAULT_ROUNDS = 5
+# Short runs that come near their targets need more rounds for a steady median. The longest runs get fewer.
+ROUNDS = {"cache": 21, "messages": 15, "iceberg": 9, "lake-lookup": 9, "scaling": 3, "spark": 3}
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="make bench")
     parser.add_argument("names", nargs="*", choices=BENCHMARKS, help="all of them by default")
-    parser.add_argument("--rounds", type=int, default=5, help="how often each program is timed")
+    parser.add_argument("--rounds", type=int, help="how often each program is timed; each benchmark has a default")
     arguments = parser.parse_args()
-    targets = [target for name in arguments.names or BENCHMARKS for target in BENCHMARKS[name](arguments.rounds)]
-    print()
-    for target in targets:
-        print(target)
-    return 0 if all(target.is_met for target in targets) else 1
+    misses: list[str] = []
+    for name in arguments.names or BENCHMARKS:
+        rounds = arguments.rounds or ROUNDS.get(name, DEFAULT_ROUNDS)
+        print(f"\n== {name}", flush=True)
+        targets = BENCHMARKS[name](rounds)
+        # The whole takes over an hour, so results are shown as they come and survive a later failure.
+        print("", *targets, sep="\n", flush=True)
+        misses += [f"{name}: {target}" for target in targets if not target.is_met]
+    if misses:
+        print("\n== Missed targets", *misses, sep="\n")
+    return 1 if misses else 0
 
 
 sys.exit(main())
