@@ -29,7 +29,7 @@ idx_t MemoryLimit(ClientContext &context) {
 	return BufferManager::GetBufferManager(context).GetMaxMemory();
 }
 
-static void ReturnFreedMemory() {
+void ReturnFreedMemory() {
 	// The number stands for all arenas.
 	mallctl ? mallctl("arena.4096.purge", nullptr, nullptr, nullptr, 0) : malloc_trim(0);
 }

@@ -7,7 +7,9 @@ namespace keyjoin {
 //! `memory_limit`, in bytes. Whatever holds rows sizes itself by a share of it.
 idx_t MemoryLimit(ClientContext &context);
 
-//! Hands what the allocator keeps back to the kernel, at most once a minute, so that a peak does not last.
+//! Hands what the allocator keeps back to the kernel. Later work then has to fault its buffers in again.
+void ReturnFreedMemory();
+//! Does so at most once a minute, so that a peak does not last.
 void ReturnFreedMemoryNowAndThen();
 //! The allocator keeps what a thread frees for that thread's own use. Large rows that pass from thread to thread, and
 //! to the disk and back, would so take `memory_limit` several times over. Whatever handles such rows calls this often.

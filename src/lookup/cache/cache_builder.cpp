@@ -76,6 +76,11 @@ unique_ptr<LookupCache> CacheBuilder::Finish() {
 	if (!cache->is_complete) {
 		preload_partial.Reach();
 	}
+	// The allocator would keep the indexes that the cache outgrew. A small table may reload too often to pay for this.
+	static constexpr idx_t LARGE_CACHE_BYTES = idx_t {64} << 20;
+	if (cache->Bytes() >= LARGE_CACHE_BYTES) {
+		ReturnFreedMemory();
+	}
 	return std::move(cache);
 }
 
