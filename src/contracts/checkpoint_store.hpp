@@ -51,6 +51,7 @@ struct CommitRecord {
 	idx_t output_rows = 0;
 	idx_t total_input_rows = 0;
 	idx_t total_output_rows = 0;
+	//! From the start of the batch's query until its commit begins. Other batches may run in that time.
 	idx_t duration_us = 0;
 	//! Since 1970, in UTC.
 	int64_t committed_at_us = 0;

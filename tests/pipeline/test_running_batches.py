@@ -1,11 +1,13 @@
-"""How many batches a pipeline runs at once when it starts under a backlog."""
+"""Batches that run side by side under a backlog: how many start, and what is reported of them."""
 
 import contextlib
 import sqlite3
 import threading
+import time
 
 import pytest
 
+from tests.support.cli import keyjoin
 from tests.support.jobs import EVENTS, add_events, output_ids, pipeline_sql
 
 
@@ -32,3 +34,24 @@ def test_only_a_query_with_lookups_starts_more_batches_than_threads(engine, join
     engine.rows(pipeline_sql(f"SELECT * FROM (SELECT hold_the_first(id) AS id FROM {EVENTS}) e {join}"))
     assert before_first_commit == set(range(count))
     assert output_ids() == list(range(12))
+
+
+def test_status_gives_the_rate_of_batches_that_ran_side_by_side(engine):
+    add_events("a", range(1000))
+    add_events("b", range(1000, 2000))
+    both_run = threading.Barrier(2)
+
+    def pause_once_a_batch(event):
+        if event % 1000 == 0:
+            both_run.wait(timeout=60)
+            time.sleep(0.5)
+        return event
+
+    engine.connection.create_function("pause", pause_once_a_batch, ["BIGINT"], "BIGINT", side_effects=True)
+    engine.rows("SET threads = 2")
+    began = time.time()
+    engine.rows(pipeline_sql(f"SELECT pause(id) AS id FROM {EVENTS}"))
+    whole_run = time.time() - began
+    status = dict(line.split(",", 1) for line in keyjoin("status", "state", "--format", "csv").stdout.splitlines())
+    assert 500 <= float(status["batch_duration_ms"]) <= 1000 * whole_run
+    assert 2000 / whole_run - 1 <= float(status["rows_per_second"]) <= 2000 / 0.5

@@ -252,7 +252,6 @@ void BatchRunner::RunBatch(const Cancellation &cancellation) try {
 	for (const auto batch = last_commit.batch + 1; last_commit.batch < batch && !TryCommitFirst(cancellation);) {
 		Recover(cancellation);
 	}
-	last_commit_at = Clock::now();
 	Publish();
 	RemoveDroppedPieces(*checkpoint, earlier_state, last_commit.state);
 	CompactIfDue();
@@ -314,7 +313,7 @@ CommitRecord BatchRunner::RecordOf(const StagedBatch &staged, const Cancellation
 	record.total_input_rows = last_commit.total_input_rows + record.input_rows;
 	record.total_output_rows = last_commit.total_output_rows + record.output_rows;
 	record.missed_keys = MissedKeys::Of(*query.connection.context)->Recent();
-	record.duration_us = static_cast<idx_t>((Clock::now() - std::max(staged.started_at, last_commit_at)) / 1us);
+	record.duration_us = static_cast<idx_t>((Clock::now() - staged.started_at) / 1us);
 	record.committed_at_us = Timestamp::GetCurrentTimestamp().value;
 	return record;
 }

@@ -95,7 +95,6 @@ private:
 	QueryState state;
 	unique_ptr<BatchQueue> queue;
 	CommitRecord last_commit;
-	Clock::time_point last_commit_at;
 	idx_t records_since_snapshot = 0;
 	idx_t records_per_snapshot = 0;
 };
