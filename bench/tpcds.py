@@ -1,5 +1,6 @@
 """The self-join rewrite on TPC-DS: the speed of Q95, and the results of all 99 queries."""
 
+import importlib.metadata
 import os
 import statistics
 import subprocess
@@ -21,7 +22,7 @@ def queries() -> dict[str, str]:
 
 def generate(folder: Path, *options: str) -> Path:
     """Writes Parquet files, and a database that holds the same tables."""
-    generator = Path(os.environ["PYTHONPATH"]) / "bin/tpcgen-cli"
+    generator = Path(str(importlib.metadata.distribution("tpcgen-cli").locate_file("bin/tpcgen-cli")))
     subprocess.run([generator, "tpcds", "parquet", "--quiet", "--output-dir", folder, *options], check=True)
     with duckdb.connect(folder / "tpcds.db") as connection:
         for file in folder.glob("*.parquet"):
