@@ -46,8 +46,8 @@ BENCHMARKS: dict[str, Callable[[int], list[Target]]] = {
     "lake-lookup": lake_lookup.run,
 }
 DEFAULT_ROUNDS = 5
-# Short runs that come near their targets need more rounds for a steady median. The longest runs get fewer.
-ROUNDS = {"cache": 21, "messages": 15, "iceberg": 9, "lake-lookup": 9, "scaling": 3, "spark": 3}
+# Those that come near their targets need more rounds for a steady median. The longest run gets fewer.
+ROUNDS = {"cache": 21, "messages": 15, "iceberg": 9, "lake-lookup": 9, "scaling": 3, "spark": 6}
 
 
 def main() -> int:

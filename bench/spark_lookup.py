@@ -1,5 +1,6 @@
 """The main job in Structured Streaming: keyjoin.spark, against Spark's JDBC join and a join by hand."""
 
+import collections
 import statistics
 
 from bench.main_job import CUSTOMERS, SCANNING_FILES, customers_server, event_files, event_folder
@@ -7,6 +8,8 @@ from bench.measure import Target, spread
 from bench.peers import spark as peer
 from bench.workload import key_sql
 from testbed.postgres import Postgres
+
+WARMING_ROUNDS = 2
 
 
 def join_by_keyjoin(postgres: Postgres) -> peer.Enrich:
@@ -24,8 +27,14 @@ def run(rounds: int) -> list[Target]:
             "by hand": (peer.join_by_hand(postgres), files),
             "JDBC": (peer.jdbc_join(spark, postgres), files[:SCANNING_FILES]),
         }
-        peer.rows_per_second(spark, *cases["keyjoin"])  # warms the JVM for all
-        turns = [{name: peer.rows_per_second(spark, *case) for name, case in cases.items()} for _ in range(rounds)]
+        # The JVM gets faster for several passes, and a job pays for the garbage of the one before. So each job is
+        # warmed alike, and each takes every place in the order.
+        order = collections.deque(cases)
+        turns = []
+        for _ in range(WARMING_ROUNDS + rounds):
+            turns.append({name: peer.rows_per_second(spark, *cases[name]) for name in order})
+            order.rotate()
+        del turns[:WARMING_ROUNDS]
 
     print("\nOn Spark, uniform keys")
     for name in cases:
