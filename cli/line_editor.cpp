@@ -1,5 +1,6 @@
 #include "line_editor.hpp"
 
+#include "base/memory.hpp"
 #include "base/text.hpp"
 
 #include <clocale>
@@ -68,7 +69,7 @@ void LineEditor::Remember(const string &entry, bool may_be_saved) {
 	HistEvent event;
 	history(entries.get(), &event, H_ENTER, entry.c_str());
 	if (may_be_saved) {
-		// Another shell may have added to the file. libedit makes it readable by its owner alone.
+		// Another shell may have added to the file. libedit makes a new one readable by its owner alone.
 		const auto saved = LoadHistory();
 		history(saved.get(), &event, H_ENTER, entry.c_str());
 		history(saved.get(), &event, H_SAVE, history_path.c_str());
@@ -99,6 +100,9 @@ int LineEditor::ReadCharacter(EditLine *edit_line, wchar_t *character) {
 	auto &self = Of(edit_line);
 	for (std::mbstate_t state {}; !self.hooks.is_cancelled();) {
 		if (!HasInput(POLL_MILLISECONDS)) {
+			// This does nothing unless the window's size has changed.
+			el_resize(edit_line);
+			ReturnFreedMemoryNowAndThen();
 			if (self.hooks.print_news() || RetakeTerminal(edit_line)) {
 				el_set(edit_line, EL_REFRESH);
 			}
@@ -148,8 +152,10 @@ unsigned char LineEditor::Complete(EditLine *edit_line, int) {
 		const auto text = "\n" + JoinWith(listed, "  ", [](auto &word) { return word; }) +
 		                  (listed.size() < words.size() ? "  ...\n" : "\n");
 		std::ignore = fputs(text.c_str(), stdout);
+		// CC_REDISPLAY would first erase as many rows as the input has, which are now the list's.
+		el_set(edit_line, EL_REFRESH);
 	}
-	return words.size() > 1 ? CC_REDISPLAY : CC_NORM;
+	return CC_NORM;
 }
 
 } // namespace keyjoin

@@ -104,6 +104,26 @@ def test_files_run_first_and_tab_completes_keywords_and_tables(sqlite):
         assert "stream_files" in terminal.until("stream_kafka")
 
 
+def test_a_list_of_completions_is_not_erased_under_a_wrapped_line(terminal):
+    terminal.press(f"SELECT '{'x' * 500}' FROM stream_")
+    terminal.until("FROM stream_")
+    terminal.press("\t")
+    terminal.until("stream_kafka")
+    assert UP not in terminal.until("FROM stream_")
+
+
+def test_a_line_wraps_at_the_width_that_the_window_has_now(terminal):
+    termios.tcsetwinsize(terminal.descriptor, (50, 40))
+
+    def goes_up_to_the_start_of_a_long_line():
+        terminal.press("x" * 60 + "\x01@")
+        shown = terminal.until("@")
+        terminal.press("\x01\x0b")
+        return UP in shown or "\x1b[1A" in shown
+
+    wait_until(lambda: time.sleep(0.1) or goes_up_to_the_start_of_a_long_line(), "the new width")
+
+
 def test_editing_goes_on_after_another_program_has_reset_the_terminal(terminal):
     """As a shell does between Ctrl-Z and fg."""
     terminal.press("SELECT 4")
