@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 import keyjoin
@@ -120,3 +121,15 @@ def test_a_function_whose_call_would_run_nothing_is_refused():
     add_events("a", [1])
     with keyjoin.connect() as connection, raises_named("SINK.FUNCTION_FAILED", "plain function"):
         connection.start_pipeline("p", f"FROM {EVENTS}", take).wait()
+
+
+def test_wide_rows_come_in_arrays_far_below_what_arrow_can_hold():
+    add_events("a", range(2000))
+    tables = []
+    with keyjoin.connect() as connection:
+        query = f"SELECT id, repeat('x', 100000 + id) AS text FROM {EVENTS}"
+        connection.start_pipeline("p", query, lambda rows, _: tables.append(rows), trigger="available_now").wait()
+    [rows] = tables
+    assert rows["id"].to_pylist() == list(range(2000))
+    assert pc.binary_length(rows["text"]).to_pylist() == list(range(100000, 102000))
+    assert max(array.nbytes for array in rows["text"].chunks) < 100 << 20

@@ -27,10 +27,30 @@ static LogicalType WithoutLossInArrow(const LogicalType &type) {
 	           : type;
 }
 
+//! An Arrow array holds at most 2 GiB of text, so wide rows go in shorter arrays. The margin is for uneven ones.
+static idx_t RowsPerArray(const ColumnDataCollection &rows) {
+	static constexpr idx_t MAX_ROWS = 122880;
+	static constexpr idx_t USUAL_BYTES = idx_t {64} << 20;
+	return std::clamp<idx_t>(rows.Count() / (1 + rows.SizeInBytes() / USUAL_BYTES), 1, MAX_ROWS);
+}
+
+//! DuckDB's stream lets an exception out of `get_next`, from where it would unwind through the receiver's C frames.
+static void ReportFailuresByCode(ArrowArrayStream &stream) {
+	static const auto GET_NEXT = stream.get_next;
+	stream.get_next = [](ArrowArrayStream *self, ArrowArray *next) {
+		try {
+			return GET_NEXT(self, next);
+		} catch (const std::exception &error) {
+			static_cast<ResultArrowArrayStreamWrapper *>(self->private_data)->last_error = ErrorData(error);
+			return EIO;
+		}
+	};
+}
+
 namespace {
 class FunctionCall : public StagedOutput {
 public:
-	FunctionCall(const string &key, idx_t batch, unique_ptr<QueryResult> rows)
+	FunctionCall(const string &key, idx_t batch, unique_ptr<MaterializedQueryResult> rows)
 	    : key(key), batch(batch), rows(std::move(rows)) {
 	}
 
@@ -39,11 +59,12 @@ public:
 	}
 
 	bool TryCommit(const Cancellation &) override {
-		static constexpr idx_t ARROW_BATCH_ROWS = 122880;
+		const auto rows_per_array = RowsPerArray(rows->Collection());
 		// The stream owns its wrapper, and deletes it when it is released.
-		auto *wrapper = make_uniq<ResultArrowArrayStreamWrapper>(std::move(rows), ARROW_BATCH_ROWS).release();
+		auto *wrapper = make_uniq<ResultArrowArrayStreamWrapper>(std::move(rows), rows_per_array).release();
 		ArrowArrayStreamWrapper stream;
 		stream.arrow_array_stream = wrapper->stream;
+		ReportFailuresByCode(stream.arrow_array_stream);
 		std::array<char, 4096> reason {};
 		if (!batch_receiver.load()(key.c_str(), &stream.arrow_array_stream, batch, reason.data(), reason.size() - 1)) {
 			throw NamedError("SINK.FUNCTION_FAILED", {to_string(batch), ValidUtf8(reason.data())});
@@ -54,7 +75,7 @@ public:
 private:
 	const string &key;
 	const idx_t batch;
-	unique_ptr<QueryResult> rows;
+	unique_ptr<MaterializedQueryResult> rows;
 };
 
 class FunctionSink : public Sink {
