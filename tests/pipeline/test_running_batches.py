@@ -1,14 +1,24 @@
 """Batches that run side by side under a backlog: how many start, and what is reported of them."""
 
 import contextlib
+import json
+import shutil
 import sqlite3
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
+from keyjoin import connect
+from testbed.server import ROOT
 from tests.support.cli import keyjoin
 from tests.support.jobs import EVENTS, add_events, output_ids, pipeline_sql
+
+
+def status_figure(name):
+    lines = keyjoin("status", "state", "--format", "csv").stdout.splitlines()
+    return float(dict(line.split(",", 1) for line in lines)[name])
 
 
 @pytest.mark.parametrize(("join", "count"), [("", 2), ("LEFT JOIN db.t ON t.key = e.id", 8)])
@@ -49,9 +59,28 @@ def test_status_gives_the_rate_of_batches_that_ran_side_by_side(engine):
 
     engine.connection.create_function("pause", pause_once_a_batch, ["BIGINT"], "BIGINT", side_effects=True)
     engine.rows("SET threads = 2")
-    began = time.time()
+    began = time.monotonic()
     engine.rows(pipeline_sql(f"SELECT pause(id) AS id FROM {EVENTS}"))
-    whole_run = time.time() - began
-    status = dict(line.split(",", 1) for line in keyjoin("status", "state", "--format", "csv").stdout.splitlines())
-    assert 500 <= float(status["batch_duration_ms"]) <= 1000 * whole_run
-    assert 2000 / whole_run - 1 <= float(status["rows_per_second"]) <= 2000 / 0.5
+    whole_run = time.monotonic() - began
+    assert 500 <= status_figure("batch_duration_ms") <= 1000 * whole_run
+    assert 2000 / whole_run - 1 <= status_figure("rows_per_second") <= 2000 / 0.5
+
+
+def test_the_rate_counts_commits_and_survives_a_compaction():
+    for batch in range(63):
+        add_events(f"{batch:02}", range(100 * batch, 100 * batch + 100))
+    with connect() as connection:
+        began = time.monotonic()
+        query = f"SELECT id FROM {EVENTS}"
+        options = {"checkpoint": "state", "trigger": "available_now"}
+        connection.start_pipeline("p", query, lambda _rows, _batch: time.sleep(0.01), **options).wait()
+        whole_run = time.monotonic() - began
+    assert len(list(Path("state/commits").iterdir())) == 1
+    # The last record is written before the last call.
+    assert 6300 / whole_run - 1 <= status_figure("rows_per_second") <= 6300 / (62 * 0.01)
+
+
+def test_a_record_without_a_rate_gives_that_of_its_batch():
+    shutil.copytree(ROOT / "tests/stored/files_v1/state", "state")
+    record = json.loads(max(Path("state/commits").iterdir()).read_text().splitlines()[0])
+    assert status_figure("rows_per_second") == record["input_rows"] * 10**6 // record["duration_us"]

@@ -25,21 +25,6 @@ static vector<CommitRecord> ReadLiveLog(CheckpointStore &checkpoint) {
 	}
 }
 
-//! Batches run side by side and then commit in a burst, so one batch alone says little. This counts the time in which
-//! any of the log's batches was running.
-static double RowsPerSecond(const vector<CommitRecord> &records) {
-	double input_rows = 0;
-	double busy_us = 0;
-	double counted_until_us = 0;
-	for (auto &record : records) {
-		const auto end_us = static_cast<double>(record.committed_at_us);
-		input_rows += static_cast<double>(record.input_rows);
-		busy_us += std::clamp(end_us - counted_until_us, 0.0, static_cast<double>(record.duration_us));
-		counted_until_us = end_us;
-	}
-	return input_rows * 1e6 / std::max(busy_us, 1.0);
-}
-
 static void DescribeCommits(const CheckpointMetadata &metadata, const vector<CommitRecord> &records, ValueRows &rows) {
 	static constexpr idx_t MAX_OFFSETS_SHOWN = 1000;
 	auto &last = records.back();
@@ -47,7 +32,7 @@ static void DescribeCommits(const CheckpointMetadata &metadata, const vector<Com
 	rows.push_back({"batch_input_rows", to_string(last.input_rows)});
 	rows.push_back({"batch_output_rows", to_string(last.output_rows)});
 	rows.push_back({"batch_duration_ms", StringUtil::Format("%.1f", static_cast<double>(last.duration_us) / 1000)});
-	rows.push_back({"rows_per_second", StringUtil::Format("%.0f", RowsPerSecond(records))});
+	rows.push_back({"rows_per_second", to_string(last.rows_per_second)});
 	rows.push_back({"total_input_rows", to_string(last.total_input_rows)});
 	rows.push_back({"total_output_rows", to_string(last.total_output_rows)});
 	for (idx_t source = 0; source < metadata.sources.size(); source++) {

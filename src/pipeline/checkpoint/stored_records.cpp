@@ -28,6 +28,7 @@ CheckpointMetadata MetadataFromJson(const Json &stored, const string &origin) tr
 
 Json RecordToJson(const CommitRecord &record) {
 	Json stored = record;
+	stored["rows_per_second"] = record.rows_per_second;
 	if (!record.state.is_null()) {
 		stored["state"] = record.state;
 	}
@@ -41,6 +42,8 @@ CommitRecord RecordFromJson(const Json &stored, const string &origin, const stri
 	CommitRecord record = stored;
 	record.state = stored.value("state", Json());
 	record.input_mark = stored.value("input_mark", Json());
+	// A record of an earlier release has only the batch's own time.
+	record.rows_per_second = stored.value("rows_per_second", RowsPerSecond(record.input_rows, record.duration_us));
 	if (record.pipeline_id != pipeline_id || record.batch != batch) {
 		throw NamedError("CHECKPOINT.DAMAGED", {origin, "it belongs to another pipeline or another batch"});
 	}

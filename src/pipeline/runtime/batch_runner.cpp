@@ -244,6 +244,7 @@ bool BatchRunner::TryCommitFirst(const Cancellation &cancellation) {
 }
 
 void BatchRunner::RunBatch(const Cancellation &cancellation) try {
+	busy_since = Clock::now();
 	for (bool has_more = inputs.IsReplayable(); has_more && queue->HasRoom() && inputs.IsBehind();) {
 		has_more = TakeInput({}, cancellation);
 	}
@@ -255,6 +256,8 @@ void BatchRunner::RunBatch(const Cancellation &cancellation) try {
 	Publish();
 	RemoveDroppedPieces(*checkpoint, earlier_state, last_commit.state);
 	CompactIfDue();
+	busy_time += Clock::now() - busy_since;
+	run_input_rows += last_commit.input_rows;
 } catch (const NamedError &error) {
 	ThrowIfReplaced(error);
 	throw;
@@ -313,7 +316,10 @@ CommitRecord BatchRunner::RecordOf(const StagedBatch &staged, const Cancellation
 	record.total_input_rows = last_commit.total_input_rows + record.input_rows;
 	record.total_output_rows = last_commit.total_output_rows + record.output_rows;
 	record.missed_keys = MissedKeys::Of(*query.connection.context)->Recent();
-	record.duration_us = static_cast<idx_t>((Clock::now() - staged.started_at) / 1us);
+	const auto now = Clock::now();
+	record.duration_us = static_cast<idx_t>((now - staged.started_at) / 1us);
+	record.rows_per_second =
+	    RowsPerSecond(run_input_rows + record.input_rows, static_cast<idx_t>((busy_time + (now - busy_since)) / 1us));
 	record.committed_at_us = Timestamp::GetCurrentTimestamp().value;
 	return record;
 }

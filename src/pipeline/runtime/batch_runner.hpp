@@ -95,6 +95,10 @@ private:
 	QueryState state;
 	unique_ptr<BatchQueue> queue;
 	CommitRecord last_commit;
+	//! For the rate that each record states. The sums leave out the batch in hand, which began at `busy_since`.
+	idx_t run_input_rows = 0;
+	Clock::duration busy_time {};
+	Clock::time_point busy_since;
 	idx_t records_since_snapshot = 0;
 	idx_t records_per_snapshot = 0;
 };
