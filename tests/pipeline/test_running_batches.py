@@ -67,6 +67,7 @@ def test_status_gives_the_rate_of_batches_that_ran_side_by_side(engine):
 
 
 def test_the_rate_counts_commits_and_survives_a_compaction():
+    # The starting offsets count as a record, so the first snapshot follows batch 63.
     for batch in range(63):
         add_events(f"{batch:02}", range(100 * batch, 100 * batch + 100))
     with connect() as connection:
