@@ -46,7 +46,7 @@ BENCHMARKS: dict[str, Callable[[int], list[Target]]] = {
     "lake-lookup": lake_lookup.run,
 }
 DEFAULT_ROUNDS = 5
-# Those that come near their targets need more rounds for a steady median. The longest run gets fewer.
+# Those that come near their targets need more rounds for a steady median. Long rounds are fewer.
 ROUNDS = {"cache": 21, "messages": 15, "iceberg": 9, "lake-lookup": 9, "scaling": 3, "spark": 6}
 
 

@@ -52,7 +52,7 @@ static string StateSummary(const StateProgress &state) {
 
 static string Summary(const PipelineStatus &status) {
 	auto text = Grouped(status.input_rows) + " rows in, " + Grouped(status.output_rows) + " out, " +
-	            Grouped(static_cast<idx_t>(status.RowsPerSecond())) + " rows/s";
+	            Grouped(static_cast<idx_t>(RowsPerSecond(status.input_rows, status.busy_time))) + " rows/s";
 	if (status.IsActive() && !status.backlog_unit.empty()) {
 		text += ", backlog " + Grouped(status.backlog) + " " + status.backlog_unit;
 	}
@@ -76,17 +76,14 @@ static string JsonLine(const string &event, Json fields) {
 //! With the field names of Spark's StreamingQueryProgress, where they fit.
 static Json ProgressRecord(const PipelineStatus &status) {
 	auto &batch = status.last_batch;
-	const auto per_second = [&](Duration time) {
-		return static_cast<double>(batch.input_rows) / std::chrono::duration<double>(time).count();
-	};
 	Json record {{"id", status.id},
 	             {"name", status.name},
 	             {"batchId", batch.number},
 	             {"batchDuration", batch.duration / 1ms},
 	             {"durationMs", {{"triggerExecution", batch.duration / 1ms}}},
 	             {"numInputRows", batch.input_rows},
-	             {"inputRowsPerSecond", per_second(batch.elapsed)},
-	             {"processedRowsPerSecond", per_second(batch.duration)},
+	             {"inputRowsPerSecond", RowsPerSecond(batch.input_rows, batch.elapsed)},
+	             {"processedRowsPerSecond", RowsPerSecond(batch.input_rows, batch.duration)},
 	             {"sink", {{"description", status.sink}, {"numOutputRows", batch.output_rows}}},
 	             {"backlog", status.backlog},
 	             {"metrics", batch.metrics}};

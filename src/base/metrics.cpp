@@ -69,4 +69,8 @@ MetricValues Metrics::OfPreviousStatement(ClientContext &context) {
 	return state->previous->Values();
 }
 
+double RowsPerSecond(idx_t rows, Duration busy_time) {
+	return busy_time <= 0s ? 0 : static_cast<double>(rows) * 1e6 / static_cast<double>(busy_time / 1us);
+}
+
 } // namespace keyjoin

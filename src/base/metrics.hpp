@@ -30,5 +30,7 @@ private:
 
 void AddMetrics(MetricValues &totals, const MetricValues &added);
 int64_t MetricOrZero(const MetricValues &values, string_view name);
+//! Zero if no time has passed.
+double RowsPerSecond(idx_t rows, Duration busy_time);
 
 } // namespace keyjoin

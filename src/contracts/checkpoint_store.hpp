@@ -54,16 +54,12 @@ struct CommitRecord {
 	//! From the start of the batch's query until its commit begins. Other batches may run in that time.
 	idx_t duration_us = 0;
 	//! Of this run so far, without its waits for input. Batches run side by side, so one alone says little.
-	idx_t rows_per_second = 0;
+	double rows_per_second = 0;
 	//! Since 1970, in UTC.
 	int64_t committed_at_us = 0;
 	//! By table. They are kept only on request, as keys may be personal data.
 	Json missed_keys;
 };
-
-inline idx_t RowsPerSecond(idx_t rows, idx_t microseconds) {
-	return static_cast<idx_t>(static_cast<__uint128_t>(rows) * 1000000 / std::max<idx_t>(microseconds, 1));
-}
 
 struct StoredRecord {
 	CommitRecord record;

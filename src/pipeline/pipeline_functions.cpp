@@ -29,7 +29,7 @@ static child_list_t<Value> DescribePipeline(const PipelineStatus &status) {
 	    {"batches", Count(status.batches)},
 	    {"input_rows", Count(status.input_rows)},
 	    {"output_rows", Count(status.output_rows)},
-	    {"rows_per_second", Value::DOUBLE(status.RowsPerSecond())},
+	    {"rows_per_second", Value::DOUBLE(RowsPerSecond(status.input_rows, status.busy_time))},
 	    {"match_rate", match_rate ? Value::DOUBLE(*match_rate) : Value(LogicalType::DOUBLE)},
 	    {"backlog", Count(status.backlog)},
 	    {"failed_attempts", Count(status.failed_attempts)},

@@ -8,6 +8,7 @@
 #include "pipeline/state/state_progress.hpp"
 #include "sql/rows_function.hpp"
 
+#include <cmath>
 #include <ranges>
 
 namespace keyjoin {
@@ -32,7 +33,7 @@ static void DescribeCommits(const CheckpointMetadata &metadata, const vector<Com
 	rows.push_back({"batch_input_rows", to_string(last.input_rows)});
 	rows.push_back({"batch_output_rows", to_string(last.output_rows)});
 	rows.push_back({"batch_duration_ms", StringUtil::Format("%.1f", static_cast<double>(last.duration_us) / 1000)});
-	rows.push_back({"rows_per_second", to_string(last.rows_per_second)});
+	rows.push_back({"rows_per_second", StringUtil::Format("%.0f", std::floor(last.rows_per_second))});
 	rows.push_back({"total_input_rows", to_string(last.total_input_rows)});
 	rows.push_back({"total_output_rows", to_string(last.total_output_rows)});
 	for (idx_t source = 0; source < metadata.sources.size(); source++) {

@@ -1,6 +1,9 @@
 #include "pipeline/checkpoint/stored_records.hpp"
 
 #include "base/error.hpp"
+#include "base/metrics.hpp"
+
+#include <cmath>
 
 namespace keyjoin {
 
@@ -28,7 +31,8 @@ CheckpointMetadata MetadataFromJson(const Json &stored, const string &origin) tr
 
 Json RecordToJson(const CommitRecord &record) {
 	Json stored = record;
-	stored["rows_per_second"] = record.rows_per_second;
+	// A record's numbers are whole.
+	stored["rows_per_second"] = std::llround(record.rows_per_second);
 	if (!record.state.is_null()) {
 		stored["state"] = record.state;
 	}
@@ -43,7 +47,8 @@ CommitRecord RecordFromJson(const Json &stored, const string &origin, const stri
 	record.state = stored.value("state", Json());
 	record.input_mark = stored.value("input_mark", Json());
 	// A record of an earlier release has only the batch's own time.
-	record.rows_per_second = stored.value("rows_per_second", RowsPerSecond(record.input_rows, record.duration_us));
+	record.rows_per_second =
+	    stored.value("rows_per_second", RowsPerSecond(record.input_rows, Duration(record.duration_us)));
 	if (record.pipeline_id != pipeline_id || record.batch != batch) {
 		throw NamedError("CHECKPOINT.DAMAGED", {origin, "it belongs to another pipeline or another batch"});
 	}

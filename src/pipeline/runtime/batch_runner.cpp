@@ -15,9 +15,11 @@ static CodePath log_compacted("checkpoint.compacted");
 static CodePath time_moved_on("state.time_moved_without_input");
 static CodePath snapshot_resumed("checkpoint.resumed_from_snapshot");
 
-BatchRunner::BatchRunner(PipelineQuery &query, const Cancellation &cancellation, bool watches_lease)
-    : query(query), batch_context(query.batch_context), checkpoint(query.open_checkpoint()),
-      dead_letters(query.open_dead_letters ? query.open_dead_letters() : nullptr), state(query) {
+BatchRunner::BatchRunner(PipelineQuery &query, RateOfRun rate_of_run, const Cancellation &cancellation,
+                         bool watches_lease)
+    : query(query), rate_of_run(std::move(rate_of_run)), batch_context(query.batch_context),
+      checkpoint(query.open_checkpoint()), dead_letters(query.open_dead_letters ? query.open_dead_letters() : nullptr),
+      state(query) {
 	const auto metadata = checkpoint->ReadMetadata();
 	if (metadata) {
 		Resume(*metadata, watches_lease ? &cancellation : nullptr);
@@ -244,7 +246,6 @@ bool BatchRunner::TryCommitFirst(const Cancellation &cancellation) {
 }
 
 void BatchRunner::RunBatch(const Cancellation &cancellation) try {
-	busy_since = Clock::now();
 	for (bool has_more = inputs.IsReplayable(); has_more && queue->HasRoom() && inputs.IsBehind();) {
 		has_more = TakeInput({}, cancellation);
 	}
@@ -256,8 +257,6 @@ void BatchRunner::RunBatch(const Cancellation &cancellation) try {
 	Publish();
 	RemoveDroppedPieces(*checkpoint, earlier_state, last_commit.state);
 	CompactIfDue();
-	busy_time += Clock::now() - busy_since;
-	run_input_rows += last_commit.input_rows;
 } catch (const NamedError &error) {
 	ThrowIfReplaced(error);
 	throw;
@@ -316,10 +315,8 @@ CommitRecord BatchRunner::RecordOf(const StagedBatch &staged, const Cancellation
 	record.total_input_rows = last_commit.total_input_rows + record.input_rows;
 	record.total_output_rows = last_commit.total_output_rows + record.output_rows;
 	record.missed_keys = MissedKeys::Of(*query.connection.context)->Recent();
-	const auto now = Clock::now();
-	record.duration_us = static_cast<idx_t>((now - staged.started_at) / 1us);
-	record.rows_per_second =
-	    RowsPerSecond(run_input_rows + record.input_rows, static_cast<idx_t>((busy_time + (now - busy_since)) / 1us));
+	record.duration_us = static_cast<idx_t>((Clock::now() - staged.started_at) / 1us);
+	record.rows_per_second = rate_of_run(record.input_rows);
 	record.committed_at_us = Timestamp::GetCurrentTimestamp().value;
 	return record;
 }

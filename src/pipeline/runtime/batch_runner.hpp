@@ -12,9 +12,12 @@ namespace keyjoin {
 //! After any exception from `RunBatch`, call `Rewind` and `Recover` before anything else.
 class BatchRunner {
 public:
+	//! The run's input rows a second, if the batch in hand ended now with this many.
+	using RateOfRun = std::function<double(idx_t batch_rows)>;
+
 	//! Refuses a checkpoint or an output that does not fit, before it writes anything. Then takes the checkpoint.
 	//! Throws CHECKPOINT.LOCKED if another process holds it; see `CheckpointStore::Acquire` for `watches_lease`.
-	BatchRunner(PipelineQuery &query, const Cancellation &cancellation, bool watches_lease);
+	BatchRunner(PipelineQuery &query, RateOfRun rate_of_run, const Cancellation &cancellation, bool watches_lease);
 	BatchRunner(const BatchRunner &) = delete;
 	//! Lets go of the sink, and then of the checkpoint.
 	~BatchRunner();
@@ -87,6 +90,7 @@ private:
 	void CompactIfDue();
 
 	PipelineQuery &query;
+	const RateOfRun rate_of_run;
 	BatchContext &batch_context;
 	PipelineInputs inputs;
 	unique_ptr<CheckpointStore> checkpoint;
@@ -95,10 +99,6 @@ private:
 	QueryState state;
 	unique_ptr<BatchQueue> queue;
 	CommitRecord last_commit;
-	//! For the rate that each record states. The sums leave out the batch in hand, which began at `busy_since`.
-	idx_t run_input_rows = 0;
-	Clock::duration busy_time {};
-	Clock::time_point busy_since;
 	idx_t records_since_snapshot = 0;
 	idx_t records_per_snapshot = 0;
 };

@@ -14,10 +14,6 @@ const char *StateName(PipelineState state) {
 	return NAMES.at(static_cast<idx_t>(state));
 }
 
-double PipelineStatus::RowsPerSecond() const {
-	return busy_time == 0s ? 0 : static_cast<double>(input_rows) / std::chrono::duration<double>(busy_time).count();
-}
-
 optional<double> PipelineStatus::MatchRate() const {
 	const auto looked_up = static_cast<double>(MetricOrZero(metrics, "lookup.input_rows"));
 	return looked_up == 0 ? std::nullopt

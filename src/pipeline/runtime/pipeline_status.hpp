@@ -66,8 +66,6 @@ struct PipelineStatus {
 	bool IsStalled() const {
 		return stalled_for >= stall_after;
 	}
-	//! Input rows, over the time spent in batches.
-	double RowsPerSecond() const;
 	//! The share of looked-up rows that found a match. Nothing if none was looked up.
 	optional<double> MatchRate() const;
 };

@@ -62,7 +62,8 @@ private:
 	//! Leaves `runner` null if another process runs the pipeline and this one is to stand by.
 	void TryToTakeOver(const Cancellation &cancellation, bool watches_lease) {
 		try {
-			runner = make_uniq<BatchRunner>(*query, cancellation, watches_lease);
+			runner = make_uniq<BatchRunner>(*query, std::bind_front(&PipelineThread::RateWith, this), cancellation,
+			                                watches_lease);
 			has_recovered = knows_end = has_flushed_last = false;
 			runner->Recover(cancellation);
 			has_recovered = true;
@@ -269,16 +270,25 @@ private:
 		return added;
 	}
 
+	Duration BatchTime() const {
+		return std::chrono::ceil<Duration>(Clock::now() - batch_started_at);
+	}
+
+	double RateWith(idx_t batch_rows) const {
+		return RowsPerSecond(status.input_rows + batch_rows, status.busy_time + BatchTime());
+	}
+
 	void CountCommit() {
 		auto &commit = runner->LastCommit();
 		if (commit.batch == status.last_batch.number) {
 			return;
 		}
+		const auto duration = BatchTime();
 		const auto now = Clock::now();
 		status.last_batch = {.number = commit.batch,
 		                     .input_rows = commit.input_rows,
 		                     .output_rows = commit.output_rows,
-		                     .duration = std::chrono::ceil<Duration>(now - batch_started_at),
+		                     .duration = duration,
 		                     .elapsed = std::chrono::ceil<Duration>(now - std::exchange(last_commit_at, now)),
 		                     .metrics = CountMetrics(),
 		                     .offsets = {}};
