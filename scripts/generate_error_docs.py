@@ -12,8 +12,13 @@ INTRODUCTION = """\
 
 <!-- Generated from src/base/error_catalog.cpp by `make docs`. -->
 
-An error reads `[NAME] what happened. The remedy. SQLSTATE: 12345`. Names and SQLSTATEs are stable, and the wording is
+An error gives its name, what happened, the remedy and an SQLSTATE. Names and SQLSTATEs are stable, and the wording is
 not. `FROM keyjoin_errors()` lists the catalogue.
+
+```console
+$ keyjoin sql "CALL stop_pipeline('copy')"
+[INVALID_PIPELINE.UNKNOWN] There is no pipeline named copy. FROM keyjoin_pipelines() lists them. SQLSTATE: 42704
+```
 
 | Kind | Meaning | Exit status |
 |---|---|---|

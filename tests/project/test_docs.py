@@ -55,6 +55,25 @@ def test_the_tutorial_prints_what_it_shows(work):
     assert 0 < int(re.findall(r"resumed after batch (\d+)", done.stderr)[0]) < 10
 
 
+def test_each_page_opens_with_its_purpose_and_an_example_before_any_table():
+    for page in PAGES:
+        title, *blocks = re.sub(r"<!--.*-->\n\n", "", page.read_text()).split("\n\n")
+        assert title.startswith("# "), page.name
+        assert blocks[0].endswith((".", ":")), page.name
+        assert next(block for block in blocks if block.startswith(("```", "|"))).startswith("```"), page.name
+
+
+def test_console_examples_print_what_they_show():
+    examples = [
+        each for page in PAGES for each in re.findall(r"```console\n\$ (.*?)\n(.*?)```", page.read_text(), re.S)
+    ]
+    assert examples
+    for command, shown in examples:
+        variables = {"PATH": f"{KEYJOIN.parent}:{os.environ['PATH']}"}
+        done = subprocess.run(["bash", "-c", command], env=os.environ | variables, capture_output=True, text=True)
+        assert done.stdout + done.stderr == shown
+
+
 def test_links_lead_somewhere():
     for page in PAGES:
         for file, anchor in re.findall(r"]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
