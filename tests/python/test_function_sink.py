@@ -133,3 +133,24 @@ def test_wide_rows_come_in_arrays_far_below_what_arrow_can_hold():
     assert rows["id"].to_pylist() == list(range(2000))
     assert pc.binary_length(rows["text"]).to_pylist() == list(range(100000, 102000))
     assert max(array.nbytes for array in rows["text"].chunks) < 100 << 20
+
+
+def test_nested_values_are_whole_in_arrays_that_start_within_a_chunk():
+    add_events("a", range(3000))
+    tables = []
+    either = "UNION(n BIGINT, t VARCHAR)"
+    query = f"""
+        SELECT repeat('x', 50000 + id) AS text, if(id % 3 = 0, id::{either}, ('t' || id)::{either}) AS u,
+               {{'u': u}} AS s, array_value(u, u) AS a, [id, id + 1] AS l, MAP {{id: u}} AS m, nullif(id % 7, 0) AS n
+        FROM {EVENTS}"""
+    with keyjoin.connect() as connection:
+        connection.start_pipeline("p", query, lambda rows, _: tables.append(rows), trigger="available_now").wait()
+    [rows] = tables
+    assert len(rows["u"].chunks[0]) < 2048
+    values = [f"t{i}" if i % 3 else i for i in range(3000)]
+    assert rows.select(["u", "s", "l", "n"]).to_pylist() == [
+        {"u": u, "s": {"u": u}, "l": [i, i + 1], "n": i % 7 or None} for i, u in enumerate(values)
+    ]
+    # pyarrow 19 misreads a slice of a union, so these are read whole and not row by row.
+    assert [u for array in rows["a"].chunks for u in array.values.to_pylist()] == [u for u in values for _ in range(2)]
+    assert [u for array in rows["m"].chunks for u in array.items.to_pylist()] == values

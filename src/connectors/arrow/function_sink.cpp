@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "connectors/connectors.hpp"
 #include "contracts/sink.hpp"
+#include "duckdb/common/arrow/arrow_appender.hpp"
 #include "duckdb/common/arrow/result_arrow_wrapper.hpp"
 #include "duckdb/common/type_visitor.hpp"
 #include "duckdb/main/materialized_query_result.hpp"
@@ -34,17 +35,42 @@ static idx_t RowsPerArray(const ColumnDataCollection &rows) {
 	return std::clamp<idx_t>(rows.Count() / (1 + rows.SizeInBytes() / USUAL_BYTES), 1, MAX_ROWS);
 }
 
-//! DuckDB's stream lets an exception out of `get_next`, from where it would unwind through the receiver's C frames.
-static void ReportFailuresByCode(ArrowArrayStream &stream) {
-	static const auto GET_NEXT = stream.get_next;
-	stream.get_next = [](ArrowArrayStream *self, ArrowArray *next) {
-		try {
-			return GET_NEXT(self, next);
-		} catch (const std::exception &error) {
-			static_cast<ResultArrowArrayStreamWrapper *>(self->private_data)->last_error = ErrorData(error);
-			return EIO;
+//! An array without a `release` function, as Arrow marks the end, once all rows are out.
+static ArrowArray NextArray(ResultArrowArrayStreamWrapper &rows) {
+	auto &scan = *rows.scan_state;
+	ArrowAppender array(scan.Types(), rows.batch_size, rows.result->client_properties, rows.extension_types);
+	while (array.RowCount() < rows.batch_size) {
+		if (ErrorData error; scan.RemainingInChunk() == 0 && !scan.LoadNextChunk(error)) {
+			error.Throw();
 		}
-	};
+		if (scan.ChunkIsEmpty()) {
+			break;
+		}
+		const auto count = std::min(scan.RemainingInChunk(), rows.batch_size - array.RowCount());
+		DataChunk piece;
+		piece.InitializeEmpty(scan.Types());
+		piece.Reference(scan.CurrentChunk());
+		if (count < piece.size()) {
+			piece.Slice(scan.CurrentOffset(), count);
+			piece.Flatten();
+		}
+		array.Append(piece, 0, count, count);
+		scan.IncreaseOffset(count);
+	}
+	return array.RowCount() > 0 ? array.Finalize() : ArrowArray {};
+}
+
+//! Takes the place of DuckDB's `get_next`, which has two faults. It writes past a union's buffers when an array starts
+//! within a chunk. And it lets exceptions out, which would unwind through the receiver's C frames.
+static int GetNextArray(ArrowArrayStream *stream, ArrowArray *next) {
+	auto &rows = *static_cast<ResultArrowArrayStreamWrapper *>(stream->private_data);
+	try {
+		*next = NextArray(rows);
+		return 0;
+	} catch (const std::exception &error) {
+		rows.last_error = ErrorData(error);
+		return EIO;
+	}
 }
 
 namespace {
@@ -64,7 +90,7 @@ public:
 		auto *wrapper = make_uniq<ResultArrowArrayStreamWrapper>(std::move(rows), rows_per_array).release();
 		ArrowArrayStreamWrapper stream;
 		stream.arrow_array_stream = wrapper->stream;
-		ReportFailuresByCode(stream.arrow_array_stream);
+		stream.arrow_array_stream.get_next = GetNextArray;
 		std::array<char, 4096> reason {};
 		if (!batch_receiver.load()(key.c_str(), &stream.arrow_array_stream, batch, reason.data(), reason.size() - 1)) {
 			throw NamedError("SINK.FUNCTION_FAILED", {to_string(batch), ValidUtf8(reason.data())});
