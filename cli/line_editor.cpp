@@ -78,10 +78,20 @@ void LineEditor::Remember(const string &entry, bool may_be_saved) {
 
 optional<string> LineEditor::ReadLine(const string &new_prompt) {
 	prompt = new_prompt;
+	window_size = WindowSize::Of(STDIN_FILENO);
 	el_resize(editor.get());
 	int count = 0;
 	const auto *line = el_gets(editor.get(), &count);
 	return line && count > 0 && !hooks.is_cancelled() ? optional<string>(line) : std::nullopt;
+}
+
+void LineEditor::FollowResize() {
+	if (const auto size = WindowSize::Of(STDIN_FILENO); std::exchange(window_size, size) != size) {
+		el_resize(editor.get());
+		// libedit keeps its cursor's old place, which may lie outside its new buffers, until it draws the line anew.
+		std::ignore = fputs(ERASE_LINE, stdout);
+		el_set(editor.get(), EL_REFRESH);
+	}
 }
 
 LineEditor &LineEditor::Of(EditLine *edit_line) {
@@ -100,8 +110,7 @@ int LineEditor::ReadCharacter(EditLine *edit_line, wchar_t *character) {
 	auto &self = Of(edit_line);
 	for (std::mbstate_t state {}; !self.hooks.is_cancelled();) {
 		if (!HasInput(POLL_MILLISECONDS)) {
-			// This does nothing unless the window's size has changed.
-			el_resize(edit_line);
+			self.FollowResize();
 			ReturnFreedMemoryNowAndThen();
 			if (self.hooks.print_news() || RetakeTerminal(edit_line)) {
 				el_set(edit_line, EL_REFRESH);

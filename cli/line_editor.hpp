@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/duckdb.hpp"
+#include "terminal.hpp"
 
 #include <functional>
 #include <histedit.h>
@@ -35,12 +36,15 @@ private:
 	static int ReadCharacter(EditLine *edit_line, wchar_t *character);
 	static unsigned char Complete(EditLine *edit_line, int key);
 	HistoryPointer LoadHistory() const;
+	void FollowResize();
 
 	const Hooks hooks;
 	const string history_path;
 	const HistoryPointer entries;
 	std::unique_ptr<EditLine, decltype(&el_end)> editor {nullptr, el_end};
 	string prompt;
+	//! As libedit was last told.
+	WindowSize window_size;
 };
 
 } // namespace keyjoin

@@ -5,14 +5,12 @@
 #include "base/options.hpp"
 #include "base/text.hpp"
 #include "duckdb/common/types/timestamp.hpp"
+#include "terminal.hpp"
 
 #include <iostream>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 namespace keyjoin {
-
-static constexpr const char *ERASE_LINE = "\r\x1B[K";
 
 static string Now() {
 	const auto now = std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now());
@@ -207,8 +205,8 @@ void ProgressLog::ShowLiveLine() {
 	}
 	auto text = JoinWith(live_parts, " | ", [](auto &part) { return part.second; });
 	// A line that wraps cannot be erased.
-	if (winsize size {}; ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 1) {
-		text = ValidUtf8(text.substr(0, size.ws_col - 1U));
+	if (const auto columns = WindowSize::Of(STDERR_FILENO).columns; columns > 1) {
+		text = ValidUtf8(text.substr(0, columns - 1));
 	}
 	std::cerr << ERASE_LINE + text;
 	is_live_line_shown = true;

@@ -124,6 +124,21 @@ def test_a_line_wraps_at_the_width_that_the_window_has_now(terminal):
     wait_until(lambda: time.sleep(0.1) or goes_up_to_the_start_of_a_long_line(), "the new width")
 
 
+@pytest.mark.parametrize(("before", "after"), [((50, 400), (50, 40)), ((50, 40), (2, 400))])
+def test_a_line_is_drawn_again_when_the_window_shrinks_past_its_cursor(terminal, before, after):
+    termios.tcsetwinsize(terminal.descriptor, before)
+    terminal.press("SELECT 40 + 2;\r")
+    terminal.until("42")
+    terminal.until(PROMPT)
+    terminal.press("SELECT length('" + "x" * 200 + "@")
+    terminal.until("@")
+    termios.tcsetwinsize(terminal.descriptor, after)
+    terminal.until(PROMPT + "SELECT")
+    terminal.until("@")
+    terminal.press("') + 1000;\r")
+    terminal.until("1201")
+
+
 def test_editing_goes_on_after_another_program_has_reset_the_terminal(terminal):
     """As a shell does between Ctrl-Z and fg."""
     terminal.press("SELECT 4")
